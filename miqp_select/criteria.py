@@ -1,0 +1,89 @@
+"""Information criteria, with the values that R gives.
+
+Each one is an increasing or decreasing function of a *key*, `rss * scale[df] + shift[df]`, so one
+search that minimises the key serves them all.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import gammaln
+
+from miqp_select.arrays import Floats
+from miqp_select.errors import InputError
+
+CRITERIA = ("aic", "aicc", "bic", "ebic", "hq", "cp", "adjr2")
+Criterion: TypeAlias = str | float
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What the criteria need to know of a data set. `df` never counts the intercept."""
+
+    n: float
+    intercept: bool
+    n_columns: int
+    total: float  # the RSS of the model with no terms
+    exact_fit: float  # an RSS below this is rounding noise, and counts as this much
+    log_weights: float
+    variance: float | None  # for Cp
+    gamma: float  # for EBIC
+
+    def key_terms(self, criterion: Criterion, df: Any) -> tuple[Floats, Floats]:
+        """The key's scale and shift. The scale is infinite where the criterion is undefined."""
+        df = np.asarray(df, float)
+        spare = self.n - df - self.intercept
+        scale, shift = np.ones_like(df), np.zeros_like(df)
+        with np.errstate(divide="ignore", over="ignore"):
+            if criterion == "cp":
+                shift = 2 * self._variance() * df
+            elif criterion == "adjr2":
+                scale = (self.n - self.intercept) / spare
+            else:
+                scale = np.exp((self._penalty(criterion, df) - self._base(criterion)) / self.n)
+        return np.where((spare > 0) | (criterion == "cp"), scale, np.inf), shift
+
+    def from_key(self, criterion: Criterion, key: Any) -> Any:
+        key = np.maximum(key, self.exact_fit)
+        if criterion == "cp":
+            return key / self._variance() - self.n + 2 * self.intercept
+        if criterion == "adjr2":
+            return 1 - key / max(self.total, self.exact_fit)
+        deviance = self.n * (np.log(2 * np.pi * key / self.n) + 1) - self.log_weights
+        return deviance + self._base(criterion)
+
+    def key(self, criterion: Criterion, rss: Any, df: Any) -> Any:
+        scale, shift = self.key_terms(criterion, df)
+        return np.maximum(rss, self.exact_fit) * scale + shift
+
+    def value(self, criterion: Criterion, rss: Any, df: Any) -> Any:
+        return self.from_key(criterion, self.key(criterion, rss, df))
+
+    def _base(self, criterion: Criterion) -> float:
+        """The empty model's penalty. It stays out of the key, which it could overflow."""
+        penalty = float(self._penalty(criterion, np.zeros(())))
+        return penalty if np.isfinite(penalty) else 0.0
+
+    def _penalty(self, criterion: Criterion, df: Floats) -> Floats:
+        count = df + self.intercept + 1  # R counts the variance
+        if criterion == "aicc":
+            with np.errstate(divide="ignore"):
+                return 2 * count + 2 * count * (count + 1) / np.maximum(self.n - count - 1, 0)
+        if criterion == "ebic":
+            others = np.maximum(self.n_columns - df, 0)
+            models = gammaln(self.n_columns + 1) - gammaln(df + 1) - gammaln(others + 1)
+            return np.log(self.n) * count + 2 * self.gamma * models
+        if criterion == "hq":
+            return 2 * np.log(max(np.log(self.n), 1.0)) * count
+        if criterion == "bic":
+            return np.log(self.n) * count
+        return (2.0 if criterion == "aic" else float(criterion)) * count
+
+    def _variance(self) -> float:
+        if self.variance is None:
+            raise InputError(
+                "Cp estimates the error variance from the model with every term, and that model "
+                "leaves no degrees of freedom here. Give variance=, or use another criterion."
+            )
+        return self.variance

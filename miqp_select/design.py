@@ -1,0 +1,77 @@
+"""The user's data as numbers: columns, the terms that they form, and the rules among terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+from miqp_select.arrays import Floats, Ints
+
+MAX_COLUMNS = 2500
+
+
+class Term(NamedTuple):
+    """What enters a model or stays out as a whole."""
+
+    name: str
+    columns: tuple[int, ...]  # positions in Schema.columns
+    inputs: tuple[int, ...]  # positions in Schema.inputs
+
+
+class Rule(NamedTuple):
+    """A model with all the terms in `given` must have one of the terms in `one_of`.
+
+    So Rule((), (a,)) forces a, Rule((a,), (b,)) says that a needs b, and Rule((a, b), ()) says
+    not both. Terms are positions in Schema.terms.
+    """
+
+    given: tuple[int, ...]
+    one_of: tuple[int, ...]
+
+
+class Coding(Protocol):
+    """Turns new data into the columns that a model was fitted on."""
+
+    def encode(self, data: Any, columns: Sequence[int]) -> Floats:
+        """Those columns alone, one row for each row of `data`, in order."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that is known of a design apart from its rows."""
+
+    response: str
+    inputs: tuple[str, ...]  # what `support` is a mask over
+    columns: tuple[str, ...]  # what `coef` is a vector over
+    terms: tuple[Term, ...]  # the candidates: excluded terms are not here
+    rules: tuple[Rule, ...]
+    intercept: bool
+    coding: Coding
+    notes: tuple[str, ...] = ()
+
+
+class Sample(NamedTuple):
+    """Rows that are finite in every candidate's columns, with positive weights if any."""
+
+    X: Floats
+    y: Floats
+    weights: Floats | None
+
+    def take(self, rows: Ints | slice) -> "Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.X[rows], self.y[rows], weights)
+
+
+@dataclass(frozen=True)
+class Design:
+    schema: Schema
+    train: Sample
+    rows: Ints  # where each training row stood in the user's data
+    n_given: int  # how many rows the user's data had
+    validation: Sample | None = None
+    test: Sample | None = None
+    is_part: bool = False  # a fold or a subsample, in which a forced term may lose its rank
+
+    def take(self, rows: Ints) -> "Design":
+        """The same candidates on some of the training rows."""
+        train = self.train.take(rows)
+        return replace(self, train=train, rows=self.rows[rows], test=None, is_part=True)

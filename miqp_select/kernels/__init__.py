@@ -1,0 +1,1 @@
+"""All compiled code. Kernels see arrays and scalars only, and allocate nothing."""

@@ -1,0 +1,151 @@
+"""Every option, declared once for the functions, the estimators and the command line."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
+
+from miqp_select.constraints import ConstraintOptions
+from miqp_select.criteria import CRITERIA, Criterion
+from miqp_select.errors import InputError, suggestion
+from miqp_select.term_options import TermOptions
+
+CROSS_VALIDATED = ("press", "kfold")
+MAX_N_BEST = 10_000
+
+
+class Progress(NamedTuple):
+    """The state of a search, in the objective's units. For a path, of the size least proven."""
+
+    seconds: float
+    best: float
+    bound: float
+    gap: float
+    nodes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(TermOptions, ConstraintOptions):
+    """The options of `best_subset` and `best_subset_path`. docs/api.md describes each."""
+
+    k: int | None = None
+    criterion: Criterion | None = None
+    gamma: float = 1.0
+    variance: float | None = None
+    folds: Any = None
+    weight_type: str = "precision"
+    ridge: float = 0.0
+    n_best: int = 1
+    solver: str = "auto"
+    start: Any = None
+    time_limit: float | None = None
+    gap: float = 0.0
+    n_jobs: int | None = None
+    client: Any = None
+    checkpoint: str | os.PathLike[str] | None = None
+    progress: bool | None = None
+    callback: Callable[[Progress], bool | None] | None = None
+
+    @classmethod
+    def parse(cls, **given: Any) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
+        if isinstance(given.get("criterion"), str):
+            given["criterion"] = given["criterion"].lower()
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        self._check_combinations()
+
+    def objective(self, path: bool = False) -> Criterion:
+        """What is minimised: a criterion, "press", "kfold", "validation" or "rss"."""
+        if self.validation is not None:
+            return "validation"
+        if self.criterion is not None:
+            return self.criterion
+        return "rss" if path or self.k is not None else "bic"
+
+    def plain(self) -> tuple[tuple[str, Any], ...]:
+        """The options that differ from their defaults and hold neither data nor code."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return tuple(
+            (field.name, value)
+            for field, value in values
+            if value is not field.default and field.name not in _PRIVATE and _is_plain(value)
+        )
+
+    def _check_values(self) -> None:
+        check_number("k", self.k, whole=True)
+        check_number("n_best", self.n_best, whole=True, least=1, most=MAX_N_BEST, optional=False)
+        check_number("gamma", self.gamma, optional=False)
+        check_number("ridge", self.ridge, optional=False)
+        check_number("gap", self.gap, most=1, optional=False)
+        check_number("variance", self.variance, least=1e-300)
+        if self.time_limit != math.inf:
+            check_number("time_limit", self.time_limit)
+        if self.n_jobs != -1:
+            check_number("n_jobs", self.n_jobs, whole=True, least=1)
+        if isinstance(self.criterion, str):
+            check_choice("criterion", self.criterion, CRITERIA + CROSS_VALIDATED)
+        else:
+            check_number("criterion", self.criterion)
+        check_choice("weight_type", self.weight_type, ("precision", "frequency"))
+        if not isinstance(self.solver, str):
+            raise InputError(f"solver={self.solver!r}: give a name, such as 'native' or 'highs'.")
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(f"callback={self.callback!r}: give a function of one argument.")
+
+    def _check_combinations(self) -> None:
+        if self.validation is not None and self.criterion is not None:
+            raise InputError(
+                f"validation= and criterion={self.criterion!r} are two objectives. Drop one, or "
+                "pass the rows as test= to measure the chosen model on them."
+            )
+        if self.folds is not None and self.criterion != "kfold":
+            raise InputError("folds= needs criterion='kfold'. To tune k, see best_subset_cv.")
+        if self.constrained and self.solver == "native":
+            raise InputError(
+                "The native solver takes no costs, at_most_one, at_least_one, coef_bounds or "
+                "signs. Leave solver= out, or use solver='highs'."
+            )
+        needs_native = self.client is not None or self.checkpoint is not None
+        if needs_native and (self.constrained or self.solver not in ("auto", "native")):
+            raise InputError("client= and checkpoint= need the native solver.")
+
+
+_PRIVATE = ("data", "weights", "validation", "test", "folds", "start", "client", "checkpoint")
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | Real)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    whole: bool = False,
+    least: float = 0,
+    most: float = math.inf,
+    optional: bool = True,
+) -> None:
+    if value is None and optional:
+        return
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and math.isfinite(value)):
+        span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name}={value!r}: give a {'whole ' * whole}number {span}.")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        allowed = ", ".join(map(repr, choices))
+        raise InputError(f"{name}={value!r}: choose from {allowed}.{suggestion(value, choices)}")

@@ -1,0 +1,307 @@
+"""What a search returns."""
+
+import html
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Mask
+from miqp_select.criteria import CRITERIA, Criteria, Criterion
+from miqp_select.design import Schema
+from miqp_select.errors import InputError
+from miqp_select.options import Options, Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"  # the bound proves it
+    GAP_LIMIT = "gap_limit"  # within the looser gap that the user asked for
+    TIME_LIMIT = "time_limit"
+    INTERRUPTED = "interrupted"  # by Ctrl-C or by the callback
+    UNCERTIFIED = "uncertified"  # the solver finished, but its bound is not a proof on this data
+    HEURISTIC = "heuristic"  # no proof was attempted
+
+
+class Start(NamedTuple):
+    """What a warm start reached. For a path, at the result's size."""
+
+    method: str
+    objective: float
+    beaten: bool
+
+
+_LABELS = {
+    "rss": "RSS",
+    "validation": "validation MSE",
+    "press": "leave-one-out MSE",
+    "kfold": "K-fold MSE",
+    "aicc": "AICc",
+    "cp": "Cp",
+    "adjr2": "adjusted R²",
+}
+_SELECTION_SCORES = ("validation", "press", "kfold")
+
+
+def label(criterion: Criterion) -> str:
+    if isinstance(criterion, str):
+        return _LABELS.get(criterion, criterion.upper())
+    return f"criterion with penalty {criterion:g}"
+
+
+class _Shown:
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(_Shown):
+    """One subset, its fit, and how near to the optimum it is known to be.
+
+    docs/api.md describes each attribute.
+    """
+
+    schema: Schema
+    subset: Mask  # over schema.terms
+    coef: Floats  # over schema.columns; zero outside the subset
+    intercept: float
+    rss: float
+    df: int
+    criterion: Criterion
+    objective: float
+    bound: float
+    gap: float
+    status: Status
+    criteria: Criteria
+    solver: str
+    nodes: int
+    seconds: float
+    test_mse: float | None = None
+    starts: tuple[Start, ...] = ()
+    history: tuple[Progress, ...] = ()
+    runners_up: tuple["Result", ...] = ()
+    notes: tuple[str, ...] = ()
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def __post_init__(self) -> None:
+        self.subset.setflags(write=False)
+        self.coef.setflags(write=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return tuple(self.schema.terms[term].name for term in np.flatnonzero(self.subset))
+
+    @property
+    def size(self) -> int:
+        return int(self.subset.sum())
+
+    @property
+    def support(self) -> Mask:
+        support = np.zeros(len(self.schema.inputs), bool)
+        for term in np.flatnonzero(self.subset):
+            support[list(self.schema.terms[term].inputs)] = True
+        support.setflags(write=False)
+        return support
+
+    @property
+    def selected(self) -> tuple[str, ...]:
+        return tuple(self.schema.inputs[i] for i in np.flatnonzero(self.support))
+
+    @property
+    def used_columns(self) -> list[int]:
+        """The positions in `coef` that belong to the subset."""
+        terms = self.schema.terms
+        return sorted(j for term in np.flatnonzero(self.subset) for j in terms[term].columns)
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """The subset's coefficients by column name."""
+        return {self.schema.columns[j]: float(self.coef[j]) for j in self.used_columns}
+
+    @property
+    def models(self) -> tuple["Result", ...]:
+        """The `n_best` best subsets, this one first."""
+        return (self, *self.runners_up)
+
+    def predict(self, data: Any) -> Floats:
+        """One prediction for each row. A frame needs only the selected terms' columns."""
+        columns = self.used_columns
+        return self.intercept + self.schema.coding.encode(data, columns) @ self.coef[columns]
+
+    @property
+    def verdict(self) -> str:
+        if self.status == Status.OPTIMAL:
+            return "proven optimal"
+        return f"NOT PROVEN ({self.status}): bound {self.bound:.8g}, gap {100 * self.gap:.3g}%"
+
+    def __repr__(self) -> str:
+        penalised = self.criterion == "rss" and dict(self.options).get("ridge")
+        score = f"{'penalised ' if penalised else ''}{label(self.criterion)} {self.objective:.8g}"
+        if self.criterion in _SELECTION_SCORES:
+            score += " (the selection score, which understates test error)"
+        if self.criterion != "rss" or penalised:
+            score += f", RSS {self.rss:.8g}"
+        if self.test_mse is not None:
+            score += f", test MSE {self.test_mse:.8g}"
+        lines = [
+            f"{self.size} of {len(self.schema.terms)} terms, {self.verdict}",
+            score,
+            f"{self.criteria.n:,.10g} rows; {self.solver}, {self.nodes:,} nodes, "
+            f"{self.seconds:.3g} s",
+            *(
+                f"{start.method} start: {start.objective:.8g}, "
+                + ("beaten by the search" if start.beaten else "not beaten")
+                for start in self.starts
+            ),
+            "",
+        ]
+        rows = [("(intercept)", self.intercept)] * self.schema.intercept
+        rows += self.coefficients.items()
+        width = max((len(name) for name, _ in rows), default=0)
+        lines += [f"  {name:{width}}  {value: .6g}" for name, value in rows]
+        return "\n".join(lines + _wrapped(self.notes))
+
+
+def _wrapped(notes: tuple[str, ...]) -> list[str]:
+    return [""] * bool(notes) + [textwrap.fill(note, 100, subsequent_indent="  ") for note in notes]
+
+
+def cap_note(size: int, cap: int | None, n_terms: int) -> tuple[str, ...]:
+    """For an objective that chooses the size."""
+    if size != cap or size >= n_terms:
+        return ()
+    return (f"The winner is at the size cap: best up to size {cap}. A larger model may be better.",)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path(_Shown):
+    """The best subset of each size. `path[k]` is a Result.
+
+    Where no subset of k terms is eligible, or a smaller one already fits exactly, `path[k]` is
+    the best smaller subset.
+    """
+
+    fits: tuple[Result, ...]  # one for each size from first_k up
+    first_k: int
+    max_k: int
+    # With factors, the best subset of k terms need not have the best criterion among subsets of
+    # k terms, so `best` searches afresh.
+    search: Callable[[Criterion], Result] | None = None
+
+    def __getitem__(self, k: int) -> Result:
+        if not self.first_k <= k <= self.max_k:
+            raise IndexError(f"This path has sizes {self.first_k} to {self.max_k}, not {k}.")
+        return self.fits[min(k - self.first_k, len(self.fits) - 1)]
+
+    def __iter__(self) -> Iterator[Result]:
+        """One result for each size that has a subset of its own."""
+        return (fit for k, fit in enumerate(self.fits, self.first_k) if fit.size == k)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @property
+    def status(self) -> Status:
+        return next((f.status for f in self.fits if f.status != Status.OPTIMAL), Status.OPTIMAL)
+
+    @property
+    def criteria(self) -> tuple[str, ...]:
+        """The information criteria that apply to this path."""
+        first = self.fits[0]
+        if first.criterion != "rss" or dict(first.options).get("ridge"):
+            return ()
+        return tuple(c for c in CRITERIA if c != "cp" or first.criteria.variance is not None)
+
+    def best(self, criterion: Criterion | None = None) -> Result:
+        """The best model of any size on the path: by BIC, or by the path's own held-out error."""
+        first, fits = self.fits[0], list(self)
+        bounds = np.array([fit.bound for fit in self.fits])
+        if criterion is None and first.criterion != "rss":
+            keys = np.array([fit.objective for fit in fits])
+            winner, lowest = fits[int(keys.argmin())], bounds.min()
+            winner = replace(winner, bound=float(lowest))
+        else:
+            criterion = self._checked(criterion)
+            if self.search is not None:
+                return self.search(criterion)
+            criteria = first.criteria
+            keys = criteria.key(criterion, [f.rss for f in fits], [f.df for f in fits])
+            sizes = self.first_k + np.arange(len(bounds))
+            winner, lowest = fits[int(keys.argmin())], criteria.key(criterion, bounds, sizes).min()
+            objective, bound = criteria.from_key(criterion, np.array([keys.min(), lowest])).tolist()
+            winner = replace(winner, criterion=criterion, objective=objective, bound=bound)
+        gap = max(0.0, float(1 - lowest / keys.min())) if keys.min() > 0 else 0.0
+        proven = gap <= 1e-8 and self.status != Status.HEURISTIC
+        return replace(
+            winner,
+            gap=gap,
+            status=Status.OPTIMAL if proven else self.status,
+            starts=(),
+            history=(),
+            runners_up=(),
+            notes=winner.notes + cap_note(winner.size, self.max_k, len(first.schema.terms)),
+        )
+
+    def _checked(self, criterion: Criterion | None) -> Criterion:
+        criterion = Options.parse(criterion=criterion).objective()
+        if not self.criteria or criterion in _SELECTION_SCORES:
+            raise InputError(
+                f"criterion={criterion!r} does not apply to this path. Information criteria need "
+                "a path by RSS with no ridge, and a held-out error needs a search of its own."
+            )
+        first = self.fits[0]
+        room = int(first.criteria.n) - first.schema.intercept
+        if criterion != "cp" and self.first_k + len(self.fits) > room:
+            raise InputError(
+                f"This path reaches a saturated model, which criterion={criterion!r} would pick. "
+                f"Cap it with max_k (well below {room}), or cross-validate with best_subset_cv."
+            )
+        return criterion
+
+    def table(self) -> "pd.DataFrame":
+        """One row a size: the criteria, which of them pick that size, the status and the terms."""
+        import pandas as pd
+
+        fits, first = list(self), self.fits[0]
+        table = pd.DataFrame(
+            {"df": [fit.df for fit in fits], "rss": [fit.rss for fit in fits]},
+            index=pd.Index([fit.size for fit in fits], name="size"),
+        )
+        winners = {}
+        for name in self.criteria:
+            keys = first.criteria.key(name, table["rss"].to_numpy(), table["df"].to_numpy())
+            table[name] = np.where(np.isfinite(keys), first.criteria.from_key(name, keys), np.nan)
+            winners[name] = keys.argmin()
+        if not self.criteria:
+            name = "penalised_rss" if first.criterion == "rss" else "selection_score"
+            table[name] = [fit.objective for fit in fits]
+            winners = {} if first.criterion == "rss" else {name: table[name].argmin()}
+        if first.test_mse is not None:
+            table["test_mse"] = [fit.test_mse for fit in fits]
+        table["best_by"] = [
+            " ".join(name for name, row in winners.items() if row == i) for i in range(len(fits))
+        ]
+        table["status"] = [str(fit.status) for fit in fits]
+        table["gap"] = [fit.gap for fit in fits]
+        table["terms"] = [", ".join(fit.terms) for fit in fits]
+        return table
+
+    def __repr__(self) -> str:
+        first, proven = self.fits[0], sum(fit.status == Status.OPTIMAL for fit in self)
+        table = self.table().drop(columns=["aicc", "ebic", "hq", "gap"], errors="ignore")
+        table["terms"] = [textwrap.shorten(text, 48, placeholder=" ...") for text in table["terms"]]
+        title = (
+            f"Best subsets by {label(first.criterion)}: {proven} of {len(self)} sizes proven "
+            f"optimal ({first.solver}, {first.seconds:.3g} s)"
+        )
+        body = table.reset_index().to_string(index=False, float_format="{:.6g}".format)
+        return "\n".join([title, body, *_wrapped(first.notes)])

@@ -1,0 +1,135 @@
+"""The state that every solver reports into: the best subsets, the bounds, and why to stop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.kernels.compiling import clock
+from miqp_select.kernels.pool import Pool, insert_all
+from miqp_select.options import Options, Progress
+from miqp_select.problem import Problem
+from miqp_select.progress import StatusLine
+from miqp_select.result import Status
+
+_MOST_HISTORY = 1000
+
+
+class Run:
+    """One solve of one problem.
+
+    A solver offers subsets, raises `bounds`, and calls `should_stop` a few times a second.
+    `bounds[size]` is a lower bound on the loss of each subset of that size that has not been
+    offered and could still join the pool. It is infinite once there is none.
+    """
+
+    def __init__(self, problem: Problem, options: Options, began: float | None = None) -> None:
+        self.problem, self.options = problem, options
+        self.began = clock() if began is None else began
+        self.pool = Pool.empty(problem.ranking, problem.n_terms, options.n_best)
+        self.bounds = np.zeros(len(problem.ranking.scale))
+        self.nodes = 0
+        self.tolerance = 1e-8  # the relative gap that counts as a proof
+        self.stopped: Status | None = None
+        self.notes: list[str] = []
+        self.starts: dict[str, Floats] = {}  # the key that each warm start reached, by shelf
+        self.history: list[Progress] = []
+        self._line = StatusLine(options.progress)
+
+    @property
+    def seconds(self) -> float:
+        return clock() - self.began
+
+    @property
+    def seconds_left(self) -> float:
+        limit = self.options.time_limit
+        return np.inf if limit is None else max(limit - self.seconds, 0.0)
+
+    @property
+    def must_stop(self) -> bool:
+        """`should_stop` without the report, for tight loops."""
+        if self.stopped is None and self.seconds_left == 0:
+            self.stopped = Status.TIME_LIMIT
+        return self.stopped is not None
+
+    def should_stop(self) -> bool:
+        """Report progress, and say whether time is up or the user has asked to stop."""
+        state = self.progress()
+        if len(self.history) == _MOST_HISTORY:
+            del self.history[1::2]
+        self.history.append(state)
+        self._line.show(
+            f"best {state.best:.8g}  bound {state.bound:.8g}  gap {state.gap:.2%}  "
+            f"{state.nodes:,} nodes"
+        )
+        if self.options.callback is not None and self.options.callback(state):
+            self.stopped = self.stopped or Status.INTERRUPTED
+        return self.must_stop
+
+    def offer(self, subsets: Mask, start: str | None = None) -> Floats:
+        """Score subsets from the data, keep the best, and return their keys."""
+        losses, ranks = self.problem.score(subsets)
+        self.accept(subsets, losses, ranks)
+        terms = subsets.sum(axis=1)
+        keys = self.problem.keys(losses, ranks, terms)
+        if start is not None:
+            reached = self.starts.setdefault(start, np.full(len(self.pool.keys), np.inf))
+            eligible = np.isfinite(keys)
+            np.minimum.at(reached, terms[eligible] * self.problem.is_path, keys[eligible])
+        return keys
+
+    def accept(self, subsets: Mask, losses: Floats, ranks: Ints) -> None:
+        """Keep the best of subsets that `Problem.score` or the kernels have already scored."""
+        insert_all(self.pool, self.problem.ranking, np.array(subsets, order="C"), losses, ranks)
+
+    def open_keys(self) -> Floats:
+        """By shelf, a lower bound on the key of every subset that is not in the pool."""
+        ranking, pool = self.problem.ranking, self.pool
+        keys = np.maximum(self.bounds, ranking.floor) * ranking.scale + ranking.shift
+        keys[np.isneginf(pool.cutoff)] = np.inf
+        keys = keys if self.problem.is_path else keys.min(keepdims=True)
+        # Pruning is against the last place in the pool, less the gap that the user allows.
+        return np.minimum(keys, np.where(pool.keys[:, -1] < np.inf, self._pruned_at(), np.inf))
+
+    def _pruned_at(self) -> Floats:
+        ranking = self.problem.ranking
+        last = np.nan_to_num(self.pool.keys[:, -1])
+        return np.maximum(last * (1 - ranking.gap), ranking.floor)
+
+    def is_proven(self) -> bool:
+        """Whether all that is left to the search is to choose among ties."""
+        wanted = self.pool.keys[:, -1] * (1 - self.tolerance / 2)
+        return bool((self.open_keys() >= wanted).all())
+
+    def progress(self) -> Progress:
+        best = self.pool.keys[:, 0]
+        bound = np.minimum(best, self.open_keys())
+        found = np.isfinite(best)
+        gaps = 1 - np.divide(bound, best, out=np.full(len(best), 2.0), where=found)
+        shelf = gaps.argmax()
+        values = self.problem.value(np.array([best[shelf], bound[shelf]])).tolist()
+        return Progress(self.seconds, *values, float(abs(gaps[shelf])), self.nodes)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """While in here, Ctrl-C asks the run to stop, so that nothing found is lost."""
+
+        def interrupt(*_: object) -> None:
+            if self.stopped == Status.INTERRUPTED:
+                raise KeyboardInterrupt
+            self.stopped = Status.INTERRUPTED
+
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._line.close)
+            in_main = threading.current_thread() is threading.main_thread()
+            if in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                stack.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt)
+                )
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.stopped = Status.INTERRUPTED
