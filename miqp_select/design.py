@@ -47,6 +47,8 @@ class Schema:
     intercept: bool
     coding: Coding
     notes: tuple[str, ...] = ()
+    # Terms with a level that only test rows have, and why a model with one has no test error.
+    untestable: tuple[tuple[int, str], ...] = ()
 
 
 class Sample(NamedTuple):

@@ -1,40 +1,45 @@
-"""From what users pass to a Design."""
+"""From what users pass to a Design.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+    plain         finite arrays, with no copy and no pandas
+    frames        everything else, in these steps:
+      table, kinds            the user's columns, and what each holds
+      formulas, expansions    the products of variables that are wanted
+      samples                 the rows that can be used
+      candidates, proxies     exclusions, dummies and hierarchy
+    rules, names  groups and rules, for both routes
+    coding        how columns are computed, for fitting, predicting and saved models alike
+
+Importing this package does not import pandas or formulaic.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from miqp_select.arrays import Floats
-from miqp_select.design import Design, Rule, Sample, Schema, Term
-from miqp_select.term_options import TermOptions
+from miqp_select.design import Design
+from miqp_select.errors import InputError
+from miqp_select.options import Options, check_choice
+from miqp_select.terms.plain import plain_design
 
 
-@dataclass(frozen=True)
-class Numeric:
-    def encode(self, data: Any, columns: Sequence[int]) -> Floats:
-        return np.asarray(data, float)[:, columns]
+def build_design(X: Any, y: Any, options: Options) -> Design:
+    """X and y are an array or a frame and a vector, a frame and a name, or a formula and None."""
+    check_choice("hierarchy", options.hierarchy, ("strong", "weak", "none"))
+    if options.missing is not None:
+        check_choice("missing", options.missing, ("drop", "raise"))
+    for name in ("fit_intercept", "split_factors"):
+        if not isinstance(value := getattr(options, name), bool | np.bool_):
+            raise InputError(f"{name}={value!r}: give True or False.")
+    if isinstance(X, str):
+        if (y is None) == (options.data is None):
+            raise InputError("A formula needs one data frame: best_subset('y ~ .', data=frame).")
+    elif options.data is not None:
+        raise InputError("data= goes with a formula: best_subset('y ~ .', data=frame).")
+    elif y is None:
+        raise InputError("y is missing. Give the response's values, or its name in the frame.")
+    elif (design := plain_design(X, y, options)) is not None:
+        return design
 
+    from miqp_select.terms.frames import frame_design
 
-def _sample(X: Any, y: Any, weights: Any = None) -> Sample:
-    weights = None if weights is None else np.asarray(weights, float)
-    return Sample(np.asarray(X, float), np.asarray(y, float), weights)
-
-
-def build_design(X: Any, y: Any, options: TermOptions) -> Design:
-    train = _sample(X, y, options.weights)
-    n, p = train.X.shape
-    names = tuple(map(str, getattr(X, "columns", (f"x{j}" for j in range(p)))))
-
-    def positions(chosen: Any) -> list[int]:
-        return [names.index(c) if isinstance(c, str) else c for c in chosen or ()]
-
-    kept = [j for j in range(p) if j not in positions(options.exclude)]
-    terms = tuple(Term(names[j], (j,), (j,)) for j in kept)
-    rules = tuple(Rule((), (kept.index(j),)) for j in positions(options.include))
-    schema = Schema("y", names, names, terms, rules, options.fit_intercept, Numeric())
-    validation, test = (
-        None if rows is None else _sample(*rows) for rows in (options.validation, options.test)
-    )
-    return Design(schema, train, np.arange(n), n, validation, test)
+    return frame_design(X, y, options)

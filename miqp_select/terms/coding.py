@@ -1,0 +1,134 @@
+"""How each column of a design is computed from the user's data.
+
+The description is plain data, so the same one fits, predicts, and is saved with a model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints
+from miqp_select.errors import InputError
+from miqp_select.terms import values
+from miqp_select.terms.expressions import Expression
+
+if TYPE_CHECKING:
+    from miqp_select.terms.table import Table
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """One factor or several, and the combinations of their levels that the data had."""
+
+    name: str
+    factors: tuple[Expression, ...]
+    cells: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Column:
+    """The product of some numbers and, if there is a crossing, the dummy of one of its cells."""
+
+    name: str
+    numbers: tuple[Expression, ...]
+    crossing: int | None = None
+    cell: int = 0
+
+
+@dataclass(frozen=True)
+class TermCoding:
+    columns: tuple[Column, ...]
+    crossings: tuple[Crossing, ...] = ()
+    positions: tuple[str, ...] = ()  # what an array's columns are; none after a formula
+    named: bool = True  # whether those names came from the user
+    response: Expression | None = None  # unless y was given apart
+    weights: str | None = None
+    time: str | None = None
+    panel: str | None = None
+
+    def encode(self, data: Any, columns: Sequence[int]) -> Floats:
+        """A row has NaN where a column that it needs has a gap."""
+        if (picked := self._picked(data, columns)) is not None:
+            return picked
+        table = self.read("The data", data)
+        return self.strictly(table, np.arange(table.n), columns)
+
+    def read(self, label: str, data: Any) -> "Table":
+        """Other data, with its columns named as in the fit."""
+        from miqp_select.terms.table import Table
+
+        width = len(self.positions)
+        if not values.is_frame(data):
+            if not width:
+                raise InputError(f"{label} is not a data frame, and a formula needs column names.")
+            array = values.as_array(label, data)
+            data = array[None] if array.ndim == 1 and width > 1 else array
+        elif hasattr(data, "iloc") and data.ndim == 1 and data.index.inferred_type == "string":
+            data = data if data.name in self.positions else dict(data.items())  # one row
+        table = Table(label, data, self.time, self.panel)
+        if values.is_frame(data) and (self.named or set(table.names) <= set(self.positions)):
+            return table
+        if len(table.names) != width:
+            raise InputError(
+                f"{label} has {len(table.names)} columns, but the model was given {width}. Give "
+                "the same columns in the same order."
+            )
+        table.frame.columns = list(self.positions)
+        return table
+
+    def reads(self, column: Column) -> tuple[Expression, ...]:
+        factors = () if column.crossing is None else self.crossings[column.crossing].factors
+        return column.numbers + factors
+
+    def strictly(self, table: "Table", rows: Ints, columns: Sequence[int]) -> Floats:
+        matrix, unseen = self.compute(table, rows, columns)
+        for reason in unseen.values():
+            raise InputError(f"{reason} Recode or remove such rows, or refit without that term.")
+        return matrix
+
+    def compute(
+        self, table: "Table", rows: Ints, columns: Sequence[int]
+    ) -> tuple[Floats, dict[int, str]]:
+        """The matrix, and for each crossing with a cell that it does not know, which and where."""
+        matrix = np.ones((len(rows), len(columns)), order="F")
+        cells: dict[int, Floats] = {}
+        unseen: dict[int, str] = {}
+        for out, column in zip(matrix.T, (self.columns[j] for j in columns), strict=True):
+            if (index := column.crossing) is not None:
+                if index not in cells:
+                    cells[index], reason = _locate(self.crossings[index], table, rows)
+                    unseen |= {index: reason} if reason else {}
+                out[:] = np.where(np.isnan(cells[index]), np.nan, cells[index] == column.cell)
+            with np.errstate(all="ignore"):
+                for expression in column.numbers:
+                    out *= table.numbers(expression)[rows]
+            table.check_finite(column.name, out, rows, self.reads(column))
+        return matrix, unseen
+
+    def _picked(self, data: Any, columns: Sequence[int]) -> Floats | None:
+        """Columns that an array holds as they are, without the cost of pandas."""
+        if type(data) is not np.ndarray or data.dtype.kind not in "biuf":
+            return None
+        names = self.positions
+        if data.shape[1:] != (len(names),) or any(
+            j >= len(names) or self.reads(self.columns[j]) != (names[j],) for j in columns
+        ):
+            return None
+        picked = data[:, columns].astype(float, copy=False)
+        return None if self.crossings or np.isinf(picked).any() else picked
+
+
+def _locate(crossing: Crossing, table: "Table", rows: Ints) -> tuple[Floats, str]:
+    """Each row's cell: -1 if it is unknown, and NaN for a gap. And the first unknown one."""
+    codes, cells = table.cells(crossing.factors, rows)
+    known = {cell: i for i, cell in enumerate(crossing.cells)}
+    places = np.array([*(known.get(cell, -1) for cell in cells), np.nan])[codes]
+    if not (places == -1).any():
+        return places, ""
+    first = int((places == -1).argmax())
+    return places, (
+        f"{table.label} has the level {':'.join(cells[codes[first]])!r} of {crossing.name!r} at "
+        f"{table.row(rows[first])}, and the training rows do not."
+    )

@@ -1,0 +1,89 @@
+"""Variables as data: a column's name, a number, or one of a fixed set of functions of those."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from miqp_select.errors import InputError
+
+_UFUNCS = (
+    *("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tan"),
+    *("minimum", "maximum", "add", "subtract", "multiply", "divide", "power", "mod", "negative"),
+    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
+)
+ARITHMETIC: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _UFUNCS}
+ARITHMETIC["I"] = np.positive
+SEASONS = ("month", "quarter", "weekday", "hour")
+ARITY = {name: getattr(np, name).nin for name in _UFUNCS}
+ARITY |= dict.fromkeys(("I", "C", *SEASONS), 1) | {"lag": 2}
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple["str | float | Call", ...]
+
+    def __post_init__(self) -> None:
+        if self.function not in ARITY:
+            raise InputError(f"There is no function {self.function!r}.")
+        if len(self.arguments) != ARITY[self.function]:
+            raise InputError(f"{self.function}() takes {ARITY[self.function]} argument(s).")
+        if self.function == "lag" and not _is_count(self.arguments[1]):
+            raise InputError("A lag is a whole number of at least 1, so that none looks ahead.")
+
+
+Expression: TypeAlias = str | float | Call
+
+
+class Variable(NamedTuple):
+    name: str
+    expression: Expression
+    level: str | None = None  # of a split factor
+
+    @property
+    def key(self) -> tuple[Expression, str | None]:
+        """What it is, however it was spelt."""
+        return self.expression, self.level
+
+
+Product: TypeAlias = tuple[Variable, ...]
+
+
+def name_of(product: Product) -> str:
+    return ":".join(v.name if v.level is None else f"{v.name}[{v.level}]" for v in product)
+
+
+def key_of(product: Product) -> frozenset[Any]:
+    return frozenset(variable.key for variable in product)
+
+
+def sources(expression: Expression, lagged: bool = True) -> set[str]:
+    """The columns that it reads, with or without those that it reads only at a lag."""
+    if not isinstance(expression, Call):
+        return {expression} if isinstance(expression, str) else set()
+    if expression.function == "lag" and not lagged:
+        return set()
+    return set().union(*(sources(argument, lagged) for argument in expression.arguments))
+
+
+def exponents(product: Product) -> Counter[Any]:
+    """The product as a monomial, so that a:b and I(a * b) are both built from a and b."""
+    found: Counter[Any] = Counter()
+    pending = [(variable.expression, variable.level, 1) for variable in product]
+    while pending:
+        expression, level, times = pending.pop()
+        match expression:
+            case Call("I" | "multiply", arguments):
+                pending += [(argument, None, times) for argument in arguments]
+            case Call("power", (base, float(degree))) if _is_count(degree):
+                pending.append((base, None, times * int(degree)))
+            case str() | Call():
+                found[expression, level] += times
+    return found
+
+
+def _is_count(value: Expression) -> bool:
+    return isinstance(value, float) and value >= 1 and value.is_integer()

@@ -1,0 +1,155 @@
+"""What a column holds, and whether it can be a candidate as it stands."""
+
+import re
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from miqp_select.arrays import Floats
+from miqp_select.errors import InputError
+
+MAX_TEXT_LEVELS = 100  # past this, text is a factor only if the user says so
+_FEW = 10  # so few distinct values may be codes, or the levels of a small experiment
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+_DATES = ("datetime64", "datetime", "date", "period")
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s?%?\s*")
+_DATE = re.compile(r"(\d{4}-\d\d(-\d\d)?|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T]\d\d?:\d\d.*)?")
+_GAP_MARK = re.compile(r"\s*(|[?.*-]+|#?n/?a|nan|null|missing)\s*", re.IGNORECASE)
+_ID_NAME = re.compile(r"|unnamed: 0|rownames|(.*[_ .])?id", re.IGNORECASE)
+
+
+class Kind(StrEnum):
+    NUMERIC = "numeric"
+    FACTOR = "factor"
+    ID = "likely ID"
+    STRAY = "stray value"  # numbers held as text
+    DATE = "date"
+    OTHER = "unusable"
+
+
+class Description(NamedTuple):
+    kind: Kind
+    fault: str = ""  # why it cannot be a candidate, and the remedy
+
+
+def describe(name: str, column: "pd.Series") -> Description:
+    """The column's kind. Only numeric columns and factors have no fault."""
+    held = _held(column)
+    if held in _NUMERIC:
+        if _ID_NAME.fullmatch(name) and _numbers_rows(column):
+            return Description(
+                Kind.ID,
+                f"Column {name!r} looks like an ID or a row number. Exclude it, or rename it if "
+                "it is a measurement.",
+            )
+        return Description(Kind.NUMERIC)
+    if held in _DATES:
+        return _date(name)
+    if held in ("string", "categorical", "mixed", "mixed-integer"):
+        try:
+            counts = column.value_counts(sort=False)
+        except TypeError:  # lists, which cannot be hashed
+            held = "nested"
+        else:
+            return _describe_text(name, column, counts[counts > 0], held == "categorical")
+    return Description(
+        Kind.OTHER, f"Column {name!r} holds {held} values. Convert it to numbers, or exclude it."
+    )
+
+
+def as_numbers(name: str, values: Any) -> Floats:
+    """Numbers or booleans as floats, with NaN for gaps."""
+    column = values if isinstance(values, pd.Series) else pd.Series(values)
+    if column.dtype == float:
+        return column.to_numpy()
+    if _held(column) in _NUMERIC:
+        return column.to_numpy(float, na_value=np.nan)
+    found = describe(name, column)
+    if found.kind == Kind.STRAY:
+        raise InputError(found.fault)
+    examples = column.dropna().head(1).tolist()
+    if not examples:
+        return np.full(len(column), np.nan)
+    raise InputError(
+        f"{name!r} must hold numbers here, but has {column.dtype} values such as {examples[0]!r}. "
+        "Convert it to numbers."
+    )
+
+
+def as_dates(name: str, column: "pd.Series") -> "pd.Series":
+    held = _held(column)
+    if held == "period":
+        return column.dt.to_timestamp()
+    try:
+        if held in (*_DATES, "string"):
+            return pd.to_datetime(column, format="ISO8601")
+    except ValueError:
+        pass
+    raise InputError(
+        f"Column {name!r} must hold dates here, or text such as 2024-03-31. Convert it with "
+        "pandas.to_datetime, giving its format."
+    )
+
+
+def _held(column: "pd.Series") -> str:
+    if column.dtype.kind in "biuf":
+        return "floating"
+    return str(pd.api.types.infer_dtype(column, skipna=True))
+
+
+def _numbers_rows(column: "pd.Series") -> bool:
+    numbers = as_numbers("", column)
+    return len(numbers) > 2 and column.is_unique and bool((numbers == numbers.round()).all())
+
+
+def _date(name: str) -> Description:
+    return Description(
+        Kind.DATE,
+        f"Column {name!r} holds dates. Exclude it, turn it into a number, or use it through "
+        f"time={name!r} or seasons={{{name!r}: 'month'}}.",
+    )
+
+
+def _describe_text(
+    name: str, column: "pd.Series", counts: "pd.Series", declared: bool
+) -> Description:
+    levels, rows = len(counts), int(counts.sum())
+    if not declared and levels:
+        # The first values are enough to judge by, and an ID column may have millions.
+        some = counts.head(5000)
+        if all(_DATE.fullmatch(str(value)) for value in some.index):
+            return _date(name)
+        if fault := _stray(name, column, some):
+            return Description(Kind.STRAY, fault)
+    mostly_distinct = levels == rows > 2 or levels > max(_FEW, rows / 2)
+    if mostly_distinct or (levels > MAX_TEXT_LEVELS and not declared):
+        return Description(
+            Kind.ID,
+            f"Column {name!r} has {levels:,} different values in {rows:,} rows, so it looks like "
+            "an ID or a name. Exclude it, or if it is a factor, put it in C() in a formula.",
+        )
+    return Description(Kind.FACTOR)
+
+
+def _stray(name: str, column: "pd.Series", counts: "pd.Series") -> str:
+    """The fault of text that is meant as numbers. Levels such as 1, 2 and 3+ have none."""
+    words = [value for value in counts.index if not _NUMBER.fullmatch(str(value))]
+    numbers = len(counts) - len(words)
+    gaps_marked = bool(words) and all(_GAP_MARK.fullmatch(str(word)) for word in words)
+    one_slip = len(words) == 1 and counts[words[0]] == 1 and counts.sum() > 2 * _FEW
+    if not (numbers > max(_FEW, len(words)) or (numbers > 1 and (gaps_marked or one_slip))):
+        return ""
+    otherwise = "If it is a factor, make it categorical."
+    if not words:
+        return (
+            f"Column {name!r} holds numbers as text, such as {counts.index[0]!r}. Convert it to "
+            f"numbers. {otherwise}"
+        )
+    return (
+        f"Column {name!r} holds numbers, but has {words[0]!r} at row "
+        f"{column.isin(words[:1]).argmax()}. Correct it or make it a gap, and convert the column "
+        f"to numbers. {otherwise}"
+    )

@@ -1,0 +1,82 @@
+"""The quick route: finite arrays of numbers become a Design with no copy and no pandas.
+
+Whatever is out of the ordinary is left to `frames`, which mends it or names the fault.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from miqp_select.arrays import Ints
+from miqp_select.design import Design, Sample, Schema, Term
+from miqp_select.term_options import TermOptions
+from miqp_select.terms import values
+from miqp_select.terms.coding import Column, TermCoding
+from miqp_select.terms.names import find
+from miqp_select.terms.rules import assemble, excluded_names
+
+
+def plain_design(X: Any, y: Any, options: TermOptions) -> Design | None:
+    if options.expands or options.exclude_proxies or options.time or options.panel:
+        return None
+    if values.is_frame(X):
+        return None
+    X = values.as_matrix("X", X)
+    coding = _coding(X.shape[1])
+    names = coding.positions
+    gone = {find("exclude", name, names) for name in excluded_names(options, names)}
+    kept = [j for j, name in enumerate(names) if name not in gone]
+
+    given = {"": (X, y, options.weights)}
+    if options.validation is not None and not values.is_split(options.validation):
+        given["validation"] = values.held_out("validation", options.validation)
+    if options.test is not None:
+        given["test"] = values.held_out("test", options.test)
+    samples = {}
+    for label, parts in given.items():
+        if (found := _sample(f"{label} ".lstrip(), len(names), kept, *parts)) is None:
+            return None
+        samples[label] = found[0]
+        if not label:
+            rows = found[1]
+    if values.is_split(options.validation):
+        first, second = values.split(len(rows), options.validation)
+        samples |= {"": samples[""].take(first), "validation": samples[""].take(second)}
+        rows = rows[first]
+
+    candidates = [Term(names[j], (j,), (j,)) for j in kept]
+    terms, rules = assemble(candidates, {}, dict.fromkeys(gone, ()), names, options)
+    intercept = bool(options.fit_intercept)
+    schema = Schema(values.response_name(y), names, names, terms, rules, intercept, coding)
+    return Design(schema, samples[""], rows, len(X), samples.get("validation"), samples.get("test"))
+
+
+@functools.lru_cache(maxsize=8)
+def _coding(width: int) -> TermCoding:
+    names = values.array_names(width)
+    return TermCoding(tuple(Column(name, (name,)) for name in names), positions=names, named=False)
+
+
+def _sample(
+    prefix: str, width: int, kept: list[int], X: Any, y: Any, weights: Any
+) -> tuple[Sample, Ints] | None:
+    """The rows that have weight, and where they stood."""
+    if values.is_frame(X) or y is None or isinstance(y, str) or isinstance(weights, str):
+        return None
+    X = values.as_matrix(f"{prefix}X", X)
+    if X.dtype.kind not in "biuf" or X.shape[1] != width or not len(X):
+        return None
+    values.check_aligned(y=y, weights=weights)
+    X, y = X.astype(float, copy=False), values.as_vector(f"{prefix}y", y, len(X))
+    # A sum is finite only if its parts are, and needs no array as large as X.
+    with np.errstate(all="ignore"):
+        if not (np.isfinite(X.sum(axis=0)[kept]).all() and np.isfinite(y.sum())):
+            return None
+    if weights is None:
+        return Sample(X, y, None), np.arange(len(X))
+    weights = values.as_vector(f"{prefix}weights", weights, len(X))
+    if not (weights.min() >= 0 and 0 < weights.max() < np.inf):
+        return None
+    sample, rows = Sample(X, y, weights), np.flatnonzero(weights)
+    return sample if len(rows) == len(X) else sample.take(rows), rows

@@ -1,0 +1,35 @@
+"""A fitted model's response and columns, on any data."""
+
+from typing import Any, NamedTuple, cast
+
+from miqp_select.arrays import Floats, Ints
+from miqp_select.result import Result
+from miqp_select.terms.coding import TermCoding
+from miqp_select.terms.samples import other_rows
+
+
+class ModelData(NamedTuple):
+    X: Floats  # the selected columns, without the intercept's
+    y: Floats  # on the scale that the model predicts
+    weights: Floats | None
+    columns: tuple[str, ...]
+    rows: Ints  # where each row stood in the data
+
+
+def model_data(
+    result: Result, data: Any, y: Any = None, *, weights: Any = None, as_fitted: bool = False
+) -> ModelData:
+    """The response and the selected columns, for residuals, test error or another library.
+
+    `y` is needed unless a formula or a name gave the response. `weights` defaults to the column
+    that the fit used, if the data has it. Rows with no weight, or with a gap in what is returned,
+    are left out. With `as_fitted`, so are rows with a gap in any other candidate, as in the fit.
+    """
+    coding, used = cast(TermCoding, result.schema.coding), result.used_columns
+    checked = [j for term in result.schema.terms for j in term.columns] if as_fitted else used
+    needed = [expression for j in checked for expression in coding.reads(coding.columns[j])]
+    if weights is None and coding.weights in coding.read("The data", data).names:
+        weights = coding.weights
+    rows = other_rows(coding, "The data", data, y, weights, needed, "drop")
+    sample = rows.sample(coding.strictly(rows.table, rows.positions, used))
+    return ModelData(*sample, tuple(result.coefficients), rows.positions)
