@@ -20,19 +20,22 @@ class Dependencies:
     dependent: Ints  # columns that lie in the span of those before them, constants aside
     rank: int
     full_rss: float  # of the model with every term
+    least_rss: float  # below that of any subset, even of columns that are only nearly dependent
 
     @classmethod
     def of(cls, space: Space, bench: Bench) -> "Dependencies":
         """`space` has training rows alone."""
         width = int(space.starts[-1])
-        constant = ~space.data[:, :width].any(axis=0)
+        constant = np.count_nonzero(space.data[:, :width], axis=0) == 0
         constant[0] = False
         residuals, coefs = np.zeros((1, len(space.data))), np.zeros((1, width))
         fit_all(space, np.ones((1, len(space.starts) - 1), bool), bench, residuals, coefs)
         aliased = np.zeros(width, bool)
         aliased[bench.columns[1:width]] = bench.inflation[1:width] == 0
         rank = width - 1 - int(aliased.sum())
-        return cls(constant, np.flatnonzero(aliased & ~constant), rank, float((residuals**2).sum()))
+        dependent, full_rss = np.flatnonzero(aliased & ~constant), float((residuals**2).sum())
+        clear = not len(dependent) and bench.inflation[1:width].max(initial=0) < 1e12
+        return cls(constant, dependent, rank, full_rss, max(full_rss - 1e-8, 0.0) * bool(clear))
 
     def notes(self, data: Floats, names: list[str], saturated: bool) -> list[str]:
         notes = []

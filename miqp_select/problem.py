@@ -4,6 +4,8 @@ A subset is a boolean mask over `schema.terms`. A loss is in the units of the sc
 which the empty model's RSS is 1; `unit` turns it into the user's.
 """
 
+import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -46,10 +48,13 @@ class Problem:
     rank: int  # of all the candidates together
     full_rank: bool  # constants aside
     unit: float
+    least_loss: float  # no subset's loss is lower
+    loss_rows: int  # how many rows the loss is measured on
     objective: Criterion
     is_path: bool
     ranking: Ranking
     ridge: float
+    fingerprint: str  # of the data and the options that shape the search, for a checkpoint
 
     @property
     def n_terms(self) -> int:
@@ -155,10 +160,13 @@ def build_problem(design: Design, options: Options, path: bool = False) -> Probl
         rank=criteria.n_columns if options.ridge else found.rank,
         full_rank=bool(options.ridge) or not len(found.dependent),
         unit=unit,
+        least_loss=0.0 if design.validation else found.least_rss,
+        loss_rows=len((design.validation or design.train).y),
         objective=objective,
         is_path=path,
         ranking=_UNRANKED,
         ridge=options.ridge,
+        fingerprint="" if options.checkpoint is None else _fingerprint(design, options, path),
     )
     if not design.is_part and found.rank < len(columns):
         _check_forced(problem)
@@ -166,6 +174,25 @@ def build_problem(design: Design, options: Options, path: bool = False) -> Probl
 
 
 _UNRANKED = Ranking(np.ones(1), np.zeros(1), np.zeros(1, np.int64), 0.0, True, 0, 1, 0.0)
+
+
+def _fingerprint(design: Design, options: Options, path: bool) -> str:
+    schema, digest = design.schema, hashlib.sha256()
+    shaping = options.k, options.gamma, options.variance, options.ridge, options.n_best, options.gap
+    columns = [list(map(int, term.columns)) for term in schema.terms]
+    rules = [[list(map(int, terms)) for terms in rule] for rule in schema.rules]
+    objective = options.objective(path)
+    settings = [objective if isinstance(objective, str) else float(objective), options.weight_type]
+    settings += [None if value is None else float(value) for value in shaping]  # type: ignore[misc]
+    digest.update(repr([settings, columns, rules, bool(schema.intercept), path]).encode())
+    for sample in filter(None, (design.train, design.validation)):
+        digest.update(repr(len(sample.y)).encode())
+        used = (sample.X[:, j] for term in columns for j in term)
+        for values in itertools.chain([sample.y], used, [sample.weights]):
+            digest.update(b"" if values is None else values.astype("<f8").tobytes())
+    for rows in partition(design, options.folds) if objective == "kfold" else ():
+        digest.update(repr(rows.tolist()).encode())
+    return digest.hexdigest()
 
 
 def _space(
@@ -194,7 +221,7 @@ def _folds(design: Design, options: Options, reduction: Reduction, penalty: Floa
         data, ones = reduction.apply(design.train, compress=False)
         starts = np.arange(len(data) + 1)
     else:
-        held = partition(design, 10 if options.folds is None else options.folds)
+        held = partition(design, options.folds)
         parts = [reduction.apply(design.train.take(rows)) for rows in held]
         data, ones = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         starts = np.cumsum([0, *(len(part) for part, _ in parts)])
@@ -274,10 +301,12 @@ def _without_unfittable(problem: Problem) -> Problem:
     schema, space = problem.schema, problem.space
     no_rules = space._replace(rule_starts=np.zeros(1, np.int64))
     losses = replace(problem, space=no_rules).score(np.eye(problem.n_terms, dtype=bool))[0]
-    terms = [t for t in np.flatnonzero(np.isinf(losses)) if Rule((t,), ()) not in schema.rules]
+    terms = [
+        t for t in np.flatnonzero(np.isinf(losses)).tolist() if Rule((t,), ()) not in schema.rules
+    ]
     if not terms:
         return problem
-    rules = (*schema.rules, *(Rule((int(term),), ()) for term in terms))
+    rules = (*schema.rules, *(Rule((term,), ()) for term in terms))
     note = (
         "Not eligible, since a level or value occurs only in held-out rows: "
         f"{listing((schema.terms[term].name for term in terms), 30)}."

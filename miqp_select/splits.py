@@ -57,7 +57,8 @@ def _labels(design: Design, name: str, values: Any) -> Ints:
 
 def partition(design: Design, folds: Any) -> list[Ints]:
     """The held-out rows of folds in which each row is held out once, and otherwise trains."""
-    splits, n = make_splits(design, folds), len(design.rows)
+    n = len(design.rows)
+    splits = make_splits(design, min(10, n) if folds is None else folds)
     held = [test for _, test in splits if len(test)]
     once = np.array_equal(np.sort(np.concatenate(held)), np.arange(n))
     if not once or any(len(np.setdiff1d(train, test)) + len(test) != n for train, test in splits):

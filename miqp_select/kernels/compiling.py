@@ -11,12 +11,18 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No reassociation and no "no NaN" flag: the error margins and the guards rely on IEEE rules.
 # Without the runtime (_nrt) there is no reference counting, which would dominate small nodes.
-_FLAGS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_FLAGS: dict[str, Any] = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 # Numba checks only a cached function's own file, so the name carries a digest of every kernel.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -25,20 +31,18 @@ _DIGEST = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hex
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_FLAGS)
-    return cast(Function, jit(function))
+    return cast(Function, register_jitable(forceinline=False, **_FLAGS)(function))
 
 
 def small(function: Function) -> Function:
     """Compile a kernel into each of its callers."""
-    jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_FLAGS)
-    return cast(Function, jit(function))
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
 
 
 def entry(function: Function) -> Function:
     """Compile a kernel that Python calls. It releases the GIL, and is cached where possible."""
     function.__qualname__ += f"_{_DIGEST}"
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_FLAGS)(function)
+    compiled = numba.njit(nogil=True, **_FLAGS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write
         compiled.enable_caching()
 

@@ -6,7 +6,7 @@ cost more than the work, and bring their own threads.
 
 from miqp_select.arrays import Floats
 from miqp_select.kernels.compiling import kernel, small
-from miqp_select.kernels.simd import LANES, at, first_lanes, load, spread, store
+from miqp_select.kernels.simd import LANES, at, first_lanes, load, spread, store, total
 
 EPSILON = 2.220446049250313e-16
 BATCH = 8  # rank-one updates that wait to be applied together
@@ -87,7 +87,8 @@ def multiply(
     """target = left[first:last].T @ right[first:last]."""
     for i in range((width + LANES - 1) // LANES * LANES):
         clear_row(target, i, i + 1 if lower else width)
-    add_products(target, left, right, first, last, width, lower)
+    for top in range(first, last, 128):  # rows that stay in the cache
+        add_products(target, left, right, top, min(top + 128, last), width, lower)
 
 
 @kernel
@@ -104,6 +105,26 @@ def sum_squares(data: Floats, first: int, last: int, column: int) -> float:
     for r in range(first, last):
         even, odd = odd, even + at(data, (r, column)) ** 2
     return even + odd
+
+
+@kernel
+def column_norms(target: Floats, i: int, data: Floats, rows: int, width: int) -> None:
+    """target[i] = the sum of squares of each column."""
+    for j in range(0, width, LANES):
+        even = odd = spread(0.0)
+        for r in range(rows):
+            even, odd = odd, even + load(data, (r, j)) * load(data, (r, j))
+        store(target, (i, j), even + odd)
+
+
+@small
+def dot(lines: Floats, a: int, b: int, c: int, width: int) -> float:
+    """The sum of the products of three rows."""
+    products = spread(0.0)
+    for j in range(0, width, LANES):
+        product = load(lines, (a, j)) * load(lines, (b, j)) * load(lines, (c, j))
+        products += first_lanes(product, width - j)
+    return total(products)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.kernels.compiling import entry, kernel, small
+from miqp_select.kernels.reference import refer
 from miqp_select.kernels.space import Ranking
 
 # Keys this close are tied. The search visits ties rather than pruning them, and a fixed rule
@@ -33,7 +34,7 @@ class Pool(NamedTuple):
         )
 
     def copy(self) -> "Pool":
-        return Pool(*(array.copy() for array in self))  # type: ignore[attr-defined]
+        return Pool._make(map(np.copy, self))
 
 
 @small
@@ -41,7 +42,7 @@ def order(subset: Mask, other: Mask) -> int:
     """Negative if `subset` wins a tie: it has fewer terms, or else the earlier term."""
     surplus, first = 0, 0
     for term in range(len(subset)):
-        difference = np.int64(subset[term]) - np.int64(other[term])
+        difference = int(subset[term]) - int(other[term])
         surplus += difference
         first = first if first else -difference
     return surplus if surplus else first
@@ -96,4 +97,4 @@ def lower_cutoffs(pool: Pool, ranking: Ranking) -> None:
 @entry
 def insert_all(pool: Pool, ranking: Ranking, subsets: Mask, losses: Floats, ranks: Ints) -> None:
     for i in range(len(subsets)):
-        insert(pool, ranking, subsets[i], losses[i], ranks[i])
+        insert(refer(pool), refer(ranking), subsets[i], losses[i], ranks[i])

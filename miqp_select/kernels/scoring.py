@@ -9,6 +9,7 @@ from miqp_select.kernels import simd
 from miqp_select.kernels.compiling import entry, kernel
 from miqp_select.kernels.dense import clear_row, project, sum_squares
 from miqp_select.kernels.folds import fold_loss
+from miqp_select.kernels.reference import refer
 from miqp_select.kernels.rules import obeys
 from miqp_select.kernels.space import Folds, Space
 
@@ -123,7 +124,7 @@ def score_all(
     space: Space, folds: Folds | None, subsets: Mask, bench: Bench, losses: Floats, ranks: Ints
 ) -> None:
     for i in range(len(subsets)):
-        losses[i], ranks[i] = score(space, folds, subsets[i], bench)
+        losses[i], ranks[i] = score(refer(space), folds, subsets[i], refer(bench))
 
 
 @entry
@@ -131,7 +132,7 @@ def fit_all(space: Space, subsets: Mask, bench: Bench, residuals: Floats, coefs:
     """Each subset's residuals on the rows of space.data, and its coefficients by column."""
     rows = len(space.data)
     for i in range(len(subsets)):
-        width = fit(space, subsets[i], bench)[2]
+        width = fit(refer(space), subsets[i], refer(bench))[2]
         for r in range(rows):
             residuals[i, r] = bench.data[r, 0]
         for j in range(1, width):

@@ -47,7 +47,13 @@ def zeros(*shape: int) -> Floats:
     return memory[first : first + count].reshape(shape)
 
 
+def keep_loops_rolled(builder: Any) -> None:
+    """Unrolling loops this short slows them, and multiplies the time to compile."""
+    builder.function.attributes.add("optsize")
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    keep_loops_rolled(builder)
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
     index = [
@@ -69,7 +75,7 @@ def _spread(builder: Any, value: Any) -> Any:
 
 
 def _typed(function: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(function)  # type: ignore[no-any-return]
+    return intrinsic(function)
 
 
 @_typed
@@ -95,6 +101,7 @@ def at(_: Any, array: Any, index: Any) -> Any:
     """array[index], without the cost of allowing for negative indices."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        keep_loops_rolled(builder)
         kind = signature.args[0]
         array = context.make_array(kind)(context, builder, values[0])
         index, check = cgutils.unpack_tuple(builder, values[1]), context.enable_boundscheck
@@ -143,6 +150,19 @@ def all_positive(_: Any, vector: Any) -> Any:
     return types.boolean(vector), build
 
 
+@_typed
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [builder.extract_element(values[0], _INDEX(lane)) for lane in range(LANES)]
+        while len(parts) > 1:
+            parts = [*parts[2:], builder.fadd(parts[0], parts[1])]
+        return parts[0]
+
+    return types.float64(vector), build
+
+
 def _define(operations: tuple[Any, ...], instruction: str) -> None:
     """Arithmetic between two vectors, or between a vector and a float."""
 
@@ -162,3 +182,4 @@ def _define(operations: tuple[Any, ...], instruction: str) -> None:
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv,), "fdiv")

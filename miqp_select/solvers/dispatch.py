@@ -10,6 +10,7 @@ from miqp_select.options import Options
 from miqp_select.problem import Problem
 from miqp_select.result import Path, Result, Status
 from miqp_select.solvers import enumeration
+from miqp_select.solvers.native import driver
 from miqp_select.solvers.outcome import results
 from miqp_select.solvers.run import Run
 
@@ -56,7 +57,9 @@ def _search(problem: Problem, options: Options, began: float | None) -> dict[int
         name = "highs" if options.constrained else "native"
     run = Run(problem, options, began)
     with run.watched():
-        if name in ("enumerate", "native"):
+        if name == "native":
+            driver.solve(run)
+        elif name == "enumerate":
             enumeration.solve(run)
         else:
             from miqp_select.solvers import mip  # Pyomo is slow to import

@@ -75,7 +75,7 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         if first < last:
             best[shelf] = result(first, tuple(map(result, range(first + 1, last))), leads=True)
         else:  # stands in for its own size, so its bound must cover that size too
-            i = keys[:first].argmin(keepdims=True)
+            i = keys[:first].argmin(axis=0, keepdims=True)
             [bound], [gap], [status] = _proofs(
                 run, keys[i], open_keys[: shelf + 1].min(keepdims=True), objectives[i]
             )

@@ -30,7 +30,7 @@ class Run:
         self.problem, self.options = problem, options
         self.began = clock() if began is None else began
         self.pool = Pool.empty(problem.ranking, problem.n_terms, options.n_best)
-        self.bounds = np.zeros(len(problem.ranking.scale))
+        self.bounds = np.full(len(problem.ranking.scale), problem.least_loss)
         self.nodes = 0
         self.tolerance = 1e-8  # the relative gap that counts as a proof
         self.stopped: Status | None = None
@@ -110,8 +110,8 @@ class Run:
         found = np.isfinite(best)
         gaps = 1 - np.divide(bound, best, out=np.full(len(best), 2.0), where=found)
         shelf = gaps.argmax()
-        values = self.problem.value(np.array([best[shelf], bound[shelf]])).tolist()
-        return Progress(self.seconds, *values, float(abs(gaps[shelf])), self.nodes)
+        upper, lower = self.problem.value(np.array([best[shelf], bound[shelf]])).tolist()
+        return Progress(self.seconds, upper, lower, float(abs(gaps[shelf])), self.nodes)
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:

@@ -1,0 +1,42 @@
+"""The quadratic for a cross-validated loss.
+
+A fold's error is |(I - H)⁻¹e|², which is at least e'[2(I - H)⁻¹ - I]e because x² >= 2x - 1. That
+form only grows with H, and H only grows as columns are added. So with the H of the included
+columns alone, it is a weighted sum of squares below the loss of every subset under the node.
+"""
+
+from miqp_select.kernels.compiling import kernel
+from miqp_select.kernels.dense import add_row, multiply, set_row, sum_squares
+from miqp_select.kernels.folds import leave_out
+from miqp_select.kernels.node import COLUMN, SCALE, STATE, WEIGHT, Node, Scratch
+from miqp_select.kernels.relaxation import load_easing
+from miqp_select.kernels.scoring import Bench, list_columns, orthogonalise
+from miqp_select.kernels.space import IN, Folds, Space
+
+
+@kernel
+def load_fold_bound(space: Space, folds: Folds, node: Node, scratch: Scratch, bench: Bench) -> bool:
+    """False if no subset under the node is eligible."""
+    data, weighted, gram, free = bench.data, scratch.data, scratch.squares[0], node.info.width
+    for j in range(free):
+        bench.columns[j] = node.index[COLUMN, j]
+    for term in range(len(scratch.subset)):
+        scratch.subset[term] = node.index[STATE, term] == IN
+    width = list_columns(space.starts, scratch.subset, bench.columns, free)
+    orthogonalise(folds.data, len(folds.data), space.tolerance, bench, free, width)
+    for r in range(len(folds.data)):
+        data[r, width] = folds.intercept[r]
+    width += 1
+    scratch.tally[0].work += len(folds.data) * width * (2 * (width - free) + width / 16)
+    if not leave_out(folds, data, weighted, free, width):
+        return False
+    for r in range(folds.starts[-1]):
+        set_row(weighted, r, weighted, r, 2.0, width)
+        add_row(weighted, r, data, r, -1.0, width)
+    multiply(gram, data, weighted, 0, folds.starts[-1], width, True)
+    for j in range(free, width):
+        gram[j, j] += sum_squares(data, 0, len(folds.data), j) == 0
+    for j in range(free):
+        node.lines[SCALE, j], node.lines[WEIGHT, j] = gram[j, j], 1.0
+    load_easing(space.starts, gram, width, node, scratch)
+    return True

@@ -1,0 +1,145 @@
+"""Screening every way to add the last few columns.
+
+A set of columns fails to beat a cutoff exactly when the Gram matrix of those columns and the
+response, with the cutoff taken off the response's entry, is positive definite. The response is
+eliminated first, so the screen asks only whether small principal minors are positive. The matrix
+is deflated by more than its rounding errors, so a set that passes truly fails to beat the cutoff;
+any other set is a *suspect*, to be fitted properly.
+"""
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints
+from miqp_select.kernels.compiling import kernel, small
+from miqp_select.kernels.dense import multiply, rounding, set_row
+from miqp_select.kernels.node import COLUMN, SQUARES, Node, Scratch
+from miqp_select.kernels.simd import LANES, all_positive, at, lesser, load, spread, store
+
+MAX_LEAF_TERMS = SQUARES
+# Rows of Scratch.lines. Row r below them is the diagonal of Scratch.squares[r].
+SLOPE, ROW, LEFT = range(SQUARES, SQUARES + 3)
+# Added to a test, row j lets through the lanes from j on, which are not pairs below the diagonal.
+_NOT_PAIRS = np.triu(np.full((LANES, LANES), 1e300))
+
+
+@small
+def leaf_work(columns: int, terms: int) -> float:
+    """The rough cost of screening every set of `terms` columns."""
+    count = 1.0
+    for i in range(min(terms, columns - terms)):
+        count *= (columns - i) / (i + 1)
+    return count * (0.25 + 2.5 * terms / columns + 40 * (terms / columns) ** 2)
+
+
+@kernel
+def form_gram(tolerance: Floats, node: Node, scratch: Scratch) -> None:
+    gram, width = scratch.squares[0], node.info.width
+    multiply(gram, node.data, node.data, 0, len(node.data), width, True)
+    gram[0, 0] *= 1 - rounding(width)
+    for j in range(1, width):
+        gram[j, j] = gram[j, j] * (1 - rounding(width)) - tolerance[node.index[COLUMN, j]]
+    scratch.tally[0].work += len(node.data) * width * (width + 8) / 24
+
+
+@small
+def eliminate(squares: Floats, lines: Floats, level: int, pivot: float, width: int) -> None:
+    """squares[level] = the level before it, less the outer product of ROW over `pivot`."""
+    source, target = squares[level - 1], squares[level]
+    set_row(lines, SLOPE, lines, ROW, 1 / pivot, width)
+    for h in range(0, width, LANES):
+        row = load(lines, (ROW, h))
+        store(lines, (level, h), load(lines, (level - 1, h)) - load(lines, (SLOPE, h)) * row)
+        for j in range(h, width):
+            store(target, (j, h), load(source, (j, h)) - at(lines, (SLOPE, j)) * row)
+
+
+@small
+def pairs_pass(matrix: Floats, lines: Floats, width: int) -> bool:
+    """Whether each 2 x 2 minor of matrix - outer(SLOPE, ROW), with diagonal LEFT, is positive.
+
+    Slot 0 has a diagonal of 1 and no other entries, so the 1 x 1 minors are among them.
+    """
+    even = odd = spread(1.0)
+    for h in range(0, width - 1, LANES):
+        row, left = load(lines, (ROW, h)), load(lines, (LEFT, h))
+        for j in range(h + 1, min(h + LANES, width)):
+            entry = load(matrix, (j, h)) - at(lines, (SLOPE, j)) * row
+            minor = at(lines, (LEFT, j)) * left + load(_NOT_PAIRS, (j - h, 0)) - entry * entry
+            even, odd = odd, lesser(minor, even)
+        for j in range(h + LANES, width):
+            entry = load(matrix, (j, h)) - at(lines, (SLOPE, j)) * row
+            even, odd = odd, lesser(at(lines, (LEFT, j)) * left - entry * entry, even)
+    return all_positive(lesser(even, odd))
+
+
+@kernel
+def screen(scratch: Scratch, width: int, terms: int, cutoff: float, suspects: Ints) -> int:
+    """List, as slots, the sets of `terms` columns that may beat the cutoff. Returns their count.
+
+    Returns -1 if they do not fit in `suspects`. `form_gram` must have been called.
+    """
+    squares, lines, picks, gram = scratch.squares, scratch.lines, scratch.picks, scratch.squares[0]
+    room, count = gram[0, 0] - cutoff, 0
+    if terms == 1:
+        for j in range(1, width):
+            if not (room > 0 and gram[j, j] * room > gram[j, 0] ** 2):
+                suspects[count, 0] = j
+                count += 1
+        return count
+    if not room > 0:
+        return -1
+    for j in range(width):
+        lines[ROW, j], lines[0, j] = gram[j, 0], gram[j, j]
+    eliminate(squares, lines, 1, room, width)
+    lines[1, 0] = 1.0
+    for j in range(width):
+        squares[1, j, 0] = 0.0
+    scratch.tally[0].work += leaf_work(width - 1, terms)
+    # picks[level] runs over the slots below picks[level - 1]; the last two picks are the pairs.
+    last, level = max(terms - 2, 1), 1
+    picks[0], picks[1] = width, terms - 1 if terms > 2 else width - 1
+    while level:
+        picks[level] += 1
+        pick = picks[level]
+        if terms == 2:  # no pick before the pair
+            set_row(lines, ROW, lines, 1, 0.0, width)
+            pivot, level = 1.0, 0
+        elif pick >= picks[level - 1]:
+            level -= 1
+            continue
+        else:
+            set_row(lines, ROW, squares[level], pick, 1.0, pick)
+            pivot = lines[level, pick]
+        if not pivot > 0:
+            return -1
+        if 0 < level < last:
+            level += 1
+            eliminate(squares, lines, level, pivot, pick)
+            picks[level] = terms - level
+            continue
+        for h in range(0, pick, LANES):
+            slope = load(lines, (ROW, h)) * (1 / pivot)
+            store(lines, (SLOPE, h), slope)
+            store(lines, (LEFT, h), load(lines, (last, h)) - slope * load(lines, (ROW, h)))
+        if not pairs_pass(squares[last], lines, pick):
+            count = list_pairs(squares[last], lines, picks, pick, terms, suspects, count)
+            if count < 0:
+                return -1
+    return count
+
+
+@kernel
+def list_pairs(
+    matrix: Floats, lines: Floats, picks: Ints, width: int, terms: int, suspects: Ints, count: int
+) -> int:
+    for j in range(2, width):
+        for h in range(1, j):
+            entry = matrix[j, h] - lines[SLOPE, j] * lines[ROW, h]
+            if not (lines[LEFT, j] > 0 and lines[LEFT, j] * lines[LEFT, h] > entry * entry):
+                if count == len(suspects):
+                    return -1
+                suspects[count, 0], suspects[count, 1] = j, h
+                for i in range(2, terms):
+                    suspects[count, i] = picks[i - 1]
+                count += 1
+    return count

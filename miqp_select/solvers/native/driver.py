@@ -1,0 +1,128 @@
+"""Deals open subtrees out to workers, and gathers their subsets and bounds.
+
+The driver owns the best subsets and the open subtrees. A subtree counts as open until its report
+arrives, so stopping, losing a worker and writing a checkpoint all leave the bound valid.
+"""
+
+import itertools
+import os
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+import numpy as np
+
+from miqp_select.solvers.native import checkpoint
+from miqp_select.solvers.native.subtrees import Instance, Report, Subtree, explore
+from miqp_select.solvers.run import Run
+from miqp_select.solvers.warm_start import WarmStart
+from miqp_select.workers import open_executor, worker_count
+
+# Budgets are in rough processor cycles. Early ones are small, so that a better subset is soon
+# polished and shared; later ones are a tenth of a second or so.
+_FIRST_BUDGET = 1e7
+_FULL_BUDGET = 4e8
+_LASSO_AFTER = 1e9  # importing scikit-learn takes longer than most searches
+_TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
+_CHECKPOINT_SECONDS = 5.0
+_BATCH = 64
+
+
+def solve(run: Run) -> None:
+    driver = _Driver(run)
+    try:
+        driver.work_alone()
+        if driver.goes_on:
+            driver.work_together()
+    finally:
+        driver.save()
+
+
+class _Driver:
+    def __init__(self, run: Run) -> None:
+        self.run, self.instance, self.starts = run, Instance.of(run.problem), WarmStart(run)
+        self.waiting = [Subtree.root(run.problem)]
+        self.running: dict[Future[Report], list[Subtree]] = {}
+        self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
+        self.goes_on = True
+        path = run.options.checkpoint
+        if path is not None and os.path.exists(path):
+            self.waiting = checkpoint.resume(path, run)
+        self.save()  # so that a path that cannot be written fails now
+        self.starts.stepwise()
+
+    @property
+    def budget(self) -> float:
+        return min(max(_FIRST_BUDGET, 2 * self.work), _FULL_BUDGET)
+
+    def work_alone(self) -> None:
+        """Most searches end before workers would be worth starting."""
+        while self.goes_on:
+            self.absorb(explore(self.instance, self.waiting, self.run.pool, self.budget), True)
+            self.review()
+            if (self.goes_on and worker_count(self.run.options) > 1) or self.run.options.client:
+                return
+
+    def work_together(self) -> None:
+        options = self.run.options
+        with open_executor(options) as executor:
+            # On a cluster, a second task for each worker hides the trip to the scheduler.
+            workers = worker_count(options) * (1 if options.client is None else 2)
+            while self.goes_on:
+                while self.waiting and len(self.running) < workers:
+                    scarce = len(self.waiting) < workers - len(self.running)
+                    budget, batch = self.budget / (20 if scarce else 1), self.deal(workers)
+                    pool = self.run.pool.copy()
+                    task = executor.submit(explore, self.instance, batch, pool, budget)
+                    self.running[task] = batch
+                for task in wait(self.running, 0.2, FIRST_COMPLETED).done:
+                    batch = self.running[task]
+                    if task.cancelled() or task.exception() is not None:
+                        # A lost task is redone here, where a real fault will show again.
+                        self.absorb(explore(self.instance, batch, self.run.pool, _FIRST_BUDGET))
+                    else:
+                        self.absorb(task.result())
+                    del self.running[task]
+                self.review()
+
+    def deal(self, workers: int) -> list[Subtree]:
+        """A share of the newest subtrees, which keeps the number of open ones small."""
+        stride = min(workers, len(self.waiting))
+        share = slice(-1, -1 - _BATCH * stride, -stride)
+        batch = self.waiting[share][::-1]
+        del self.waiting[share]
+        return batch
+
+    def absorb(self, report: Report, replaces_all: bool = False) -> None:
+        found = np.isfinite(report.pool.keys)
+        pool = report.pool
+        self.run.accept(pool.subsets[found], pool.losses[found], pool.ranks[found])
+        self.waiting = report.open if replaces_all else self.waiting + report.open
+        self.run.nodes += report.nodes
+        self.run.work = self.work = self.work + report.work
+
+    def open_subtrees(self) -> list[Subtree]:
+        return [*self.waiting, *itertools.chain.from_iterable(self.running.values())]
+
+    def review(self) -> None:
+        """Update the bound, decide whether to go on, and give the heuristics their turn."""
+        run, subtrees = self.run, self.open_subtrees()
+        closed = np.full(len(run.bounds), np.inf)
+        run.bounds = np.min([closed, *(subtree.bounds for subtree in subtrees)], axis=0)
+        self.goes_on = bool(subtrees) and not run.should_stop()
+        if self.goes_on and run.is_proven():
+            self.tie_work = self.tie_work or self.work
+            self.goes_on = self.work < self.tie_work + _TIE_BUDGET
+        if not self.goes_on:
+            return
+        if self.work > _LASSO_AFTER and "lasso" not in run.starts:
+            self.starts.lasso()
+        # A poor incumbent costs most early on, so the heuristics' share of the time falls.
+        share = 0.02 + 0.1 / (1 + run.seconds)
+        self.starts.improve(min(share * (run.seconds - self.polished_at), 0.1))
+        self.polished_at = run.seconds
+        if run.seconds > self.saved_at + _CHECKPOINT_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self.run.options.checkpoint is not None:
+            checkpoint.write(self.run.options.checkpoint, self.run, self.open_subtrees())
+            self.saved_at = self.run.seconds

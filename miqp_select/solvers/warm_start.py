@@ -1,0 +1,109 @@
+"""Good subsets for a solver to start from."""
+
+from functools import cached_property
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Mask
+from miqp_select.errors import InputError, suggestion
+from miqp_select.heuristics.lasso import lasso_subsets
+from miqp_select.heuristics.local_search import greedy, polish
+from miqp_select.heuristics.neighbours import Neighbours
+from miqp_select.solvers.run import Run
+
+_PATIENCE = 4  # sizes that forward selection goes past its best
+_FEW_TERMS = 24  # up to here, the search is quicker than swaps on every size of a path
+
+
+class WarmStart:
+    """Each method offers subsets to the run. With `start=`, the user's subset is the only one."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._enabled = run.options.start is None and run.problem.n_terms > 0
+        self._polished: set[bytes] = set()
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.run.problem, lambda: self.run.must_stop)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def stepwise(self) -> None:
+        """Forward selection, then additions, removals and swaps."""
+        run, problem = self.run, self.run.problem
+        if not self._enabled:
+            run.offer(problem.forced[None])
+            run.offer(self._given()[None], "given")
+            return
+        subsets, keys = [problem.forced], [np.inf]
+        for subset, key in greedy(self._neighbours, problem.forced, adding=True):
+            subsets.append(subset)
+            keys.append(key)
+            if not problem.is_path and min(keys) not in keys[-_PATIENCE:]:
+                break
+        if not problem.is_path:
+            subsets = [problem.forced, subsets[int(np.argmin(keys))]]
+        self._offer(np.array(subsets), "stepwise")
+
+    def lasso(self) -> None:
+        """The best supports on the lasso path, refitted, then the same moves."""
+        run = self.run
+        if self._enabled and not run.must_stop:
+            largest = int(run.pool.subsets.sum(axis=2).max())
+            subsets = lasso_subsets(run.problem, min(2 * largest + 5, run.problem.n_terms))
+            self._offer(subsets[subsets.sum(axis=1) <= run.problem.ranking.max_terms], "lasso")
+
+    def improve(self, seconds: float = 0.0) -> None:
+        """Polish whatever has newly become best, then try random changes to it for a while."""
+        run, pool = self.run, self.run.pool
+        if not self._enabled:
+            return
+        until, shelves = run.seconds + seconds, np.flatnonzero(np.isfinite(pool.keys[:, 0]))
+        for shelf in (*shelves, *shelves[::-1]):
+            subset = pool.subsets[shelf, 0].copy()
+            if subset.tobytes() not in self._polished and not run.must_stop:
+                self._polished.add(subset.tobytes())
+                found = [polish(self._neighbours, subset, pool.keys[shelf, 0])[0]]
+                for adding in (True, False) if run.problem.is_path else ():
+                    if step := next(greedy(self._neighbours, found[0], adding), None):
+                        found.append(polish(self._neighbours, *step)[0])
+                run.offer(np.array(found))
+        unproven = np.intersect1d(shelves, np.flatnonzero(run.open_keys() < pool.keys[:, 0]))
+        while len(unproven) and run.seconds < until and not run.must_stop:
+            subset = self._shaken(pool.subsets[self._random.choice(unproven), 0])
+            run.offer(polish(self._neighbours, subset, np.inf)[0][None])
+
+    def _shaken(self, subset: Mask) -> Mask:
+        inside, outside = np.flatnonzero(subset & ~self.run.problem.forced), np.flatnonzero(~subset)
+        count = min(self._random.integers(2, 4 + len(inside) // 2), len(inside), len(outside))
+        shaken = subset.copy()
+        for terms in inside, outside:
+            shaken[self._random.choice(terms, count, replace=False)] ^= True
+        return shaken
+
+    def _offer(self, subsets: Mask, method: str) -> None:
+        run, problem = self.run, self.run.problem
+        keys: Floats = run.offer(subsets, method)
+        if not len(keys) or (problem.is_path and problem.n_terms <= _FEW_TERMS):
+            return
+        sizes = subsets.sum(axis=1) * problem.is_path
+        order = np.lexsort((keys, sizes))
+        leaders = order[np.unique(sizes[order], return_index=True)[1]]
+        polished = [polish(self._neighbours, subsets[i], keys[i])[0] for i in leaders]
+        run.offer(np.array(polished), method)
+
+    def _given(self) -> Mask:
+        schema, subset = self.run.problem.schema, self.run.problem.forced
+        known = {schema.inputs[i]: t for t, term in enumerate(schema.terms) for i in term.inputs}
+        known |= {term.name: t for t, term in enumerate(schema.terms)}
+        start = self.run.options.start
+        for item in [start] if isinstance(start, str) else () if start is None else start:
+            is_position = isinstance(item, int | np.integer) and not isinstance(item, bool)
+            name = schema.inputs[item] if is_position and 0 <= item < len(schema.inputs) else item
+            if name not in known:
+                raise InputError(f"start: {item!r} is not a candidate.{suggestion(name, known)}")
+            subset[known[name]] = True
+        return subset
