@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Name: TypeAlias = str | int
 Names: TypeAlias = Sequence[Name] | Name
@@ -23,7 +23,7 @@ class TermOptions:
     include, exclude: terms, by name or position, that every model has or lacks.
     exclude_proxies: `{variable: threshold}`. Exclude it, and terms more associated with it.
     groups: `{name: terms}`, or lists of terms, that enter together as one term.
-    split_factors: each level is a term of its own.
+    split_factors: each level after the first is a term of its own; with "all", the first too.
     hierarchy: "strong", "weak" or "none". What a product or a power needs of its parts.
     needs: `{term: the terms that it needs}`.
     not_both: pairs of terms.
@@ -48,7 +48,7 @@ class TermOptions:
     exclude: Names | None = None
     exclude_proxies: Mapping[Name, float] | None = None
     groups: Mapping[str, Names] | Sequence[Names] | None = None
-    split_factors: bool = False
+    split_factors: bool | Literal["all"] = False
     hierarchy: str = "strong"
     needs: Mapping[Name, Names] | None = None
     not_both: Sequence[Sequence[Name]] | None = None

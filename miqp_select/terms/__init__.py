@@ -27,9 +27,10 @@ def build_design(X: Any, y: Any, options: Options) -> Design:
     check_choice("hierarchy", options.hierarchy, ("strong", "weak", "none"))
     if options.missing is not None:
         check_choice("missing", options.missing, ("drop", "raise"))
-    for name in ("fit_intercept", "split_factors"):
-        if not isinstance(value := getattr(options, name), bool | np.bool_):
-            raise InputError(f"{name}={value!r}: give True or False.")
+    if not isinstance(options.fit_intercept, bool | np.bool_):
+        raise InputError(f"fit_intercept={options.fit_intercept!r}: give True or False.")
+    if options.split_factors not in (True, False, "all"):
+        raise InputError(f"split_factors={options.split_factors!r}: give True, False or 'all'.")
     if isinstance(X, str):
         if (y is None) == (options.data is None):
             raise InputError("A formula needs one data frame: best_subset('y ~ .', data=frame).")

@@ -77,13 +77,15 @@ class Coder:
         self._places: dict[tuple[Expression, ...], int] = {}
 
     def split(self, product: Product) -> list[Product]:
-        """One product for each level, the first too, so that no baseline sways the result."""
+        """One product for each dummy."""
+        # The intercept stands for the first level, as in R, unless the user wants every level.
+        first = int(self.intercept and self.options.split_factors != "all")
         choices = []
         for variable in product:
             levels = self._levels(variable) if self.is_factor(variable.expression) else []
-            # With an intercept, the dummies of two levels say the same.
-            whole = len(levels) <= 1 + self.intercept
-            choices.append([variable] if whole else [variable._replace(level=v) for v in levels])
+            whole = len(levels) <= 1 + self.intercept  # one dummy says it all
+            dummies = [variable._replace(level=level) for level in levels[first:]]
+            choices.append([variable] if whole else dummies)
         check_terms(math.prod(map(len, choices)), f"Splitting {name_of(product)}")
         pieces = itertools.product(*choices)
         return [piece for piece in pieces if not self._factors(piece) or self._cells(piece)]

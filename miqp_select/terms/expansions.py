@@ -11,7 +11,7 @@ from miqp_select.errors import InputError
 from miqp_select.options import check_choice, check_number
 from miqp_select.term_options import TermOptions
 from miqp_select.terms.expressions import SEASONS, Call, Expression, Product, Variable
-from miqp_select.terms.limits import check_terms
+from miqp_select.terms.limits import MAX_POWER, check_terms
 from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find
 from miqp_select.terms.table import Table
 
@@ -49,8 +49,7 @@ class _Expander:
 
     def powers(self, option: Any) -> Iterator[Variable]:
         for variable, degree in self._settings("powers", option):
-            check_number("powers", degree, whole=True, least=1, optional=False)
-            check_terms(degree, "powers=")
+            check_number("powers", degree, whole=True, least=1, most=MAX_POWER, optional=False)
             if not isinstance(option, Mapping):
                 # Higher powers than this add nothing: a dummy is its own square.
                 degree = min(degree, len(np.unique(self._present(variable))) - 1)

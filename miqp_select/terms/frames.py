@@ -1,13 +1,13 @@
 """The general route to a Design: frames, formulas, expansions, and arrays with faults."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from miqp_select.design import MAX_COLUMNS, Design, Sample, Schema, Term
+from miqp_select.design import MAX_COLUMNS, Design, Rule, Sample, Schema, Term
 from miqp_select.errors import InputError, listing
 from miqp_select.options import Options
 from miqp_select.terms import values
@@ -71,7 +71,7 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
     weights = options.weights if isinstance(options.weights, str) else None
     roles = {"weights": weights, "time": options.time, "panel": options.panel}
     reserved = [find(k, str(v), table.names, "column") for k, v in roles.items() if v is not None]
-    if isinstance(options.seasons, dict):
+    if isinstance(options.seasons, Mapping):
         reserved += [name for name, _ in as_items("seasons", options.seasons, table.names)]
 
     positions: tuple[str, ...] = ()
@@ -123,6 +123,8 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
     response = values.response_name(request.y)
     names = tuple(column.name for column in columns)
     schema = Schema(response, inputs, names, terms, rules, request.intercept, coding)
+    if validation and not options.split_factors:
+        schema = _without_new_combinations(schema, coding, train)
     return _coded(coding, schema, train, validation, test)
 
 
@@ -140,12 +142,18 @@ def _wanted(request: _Request, excluded: list[str], options: Options) -> list[Pr
 
 
 def _check_variables(request: _Request, products: Sequence[Product]) -> None:
-    response = request.coding.response
+    table, response = request.table, request.coding.response
+    name = values.response_name(request.y)
+    if response is None and values.is_frame(request.y) and name in table.names:
+        # A response given apart may have been left in X too.
+        given = Table("y", request.y)
+        if given.names == (name,) and table.column(name).equals(given.column(name)):
+            response = name
     for variable in dict.fromkeys(variable for product in products for variable in product):
-        request.table.is_factor(variable.expression)
+        table.is_factor(variable.expression)
         if response and sources(response) <= sources(variable.expression, lagged=False):
             raise InputError(
-                f"The term {variable.name!r} is built from the response, so it would predict "
+                f"The term {variable.name!r} is built from the response, so its fit would mean "
                 "nothing. Leave it out."
             )
 
@@ -215,6 +223,31 @@ def _candidates(
     return columns + [Column(name, ()) for name in inputs[done:]], candidates
 
 
+def _without_new_combinations(schema: Schema, coding: TermCoding, train: Rows) -> Schema:
+    """Rule out, and name, products of factors with a cell that only validation rows have.
+
+    The problem names terms that cannot be fitted alone. These may fail only beside their parents.
+    """
+    new = {
+        i
+        for i, crossing in enumerate(coding.crossings)
+        if len(crossing.factors) > 1
+        and len(train.table.cells(crossing.factors, train.positions)[1]) < len(crossing.cells)
+    }
+    terms = {
+        i: term.name
+        for i, term in enumerate(schema.terms)
+        if any(coding.columns[j].crossing in new for j in term.columns)
+    }
+    if not terms:
+        return schema
+    note = (
+        "Not eligible, since a combination of levels occurs only in held-out rows: "
+        f"{listing(terms.values(), 30)}."
+    )
+    return replace(schema, rules=(*schema.rules, *(Rule((i,), ()) for i in terms)), notes=(note,))
+
+
 def _coded(
     coding: TermCoding,
     schema: Schema,
@@ -246,6 +279,6 @@ def _coded(
         notes.append(
             f"Test rows have new levels, so a model has no valid test error with: {names}."
         )
-    schema = replace(schema, notes=tuple(notes), untestable=tuple(untestable))
+    schema = replace(schema, notes=(*notes, *schema.notes), untestable=tuple(untestable))
     validated = sample(validation) if validation else None
     return Design(schema, sample(train), train.positions, train.table.n, validated, tested)

@@ -48,13 +48,11 @@ def describe(name: str, column: "pd.Series") -> Description:
         return Description(Kind.NUMERIC)
     if held in _DATES:
         return _date(name)
-    if held in ("string", "categorical", "mixed", "mixed-integer"):
-        try:
-            counts = column.value_counts(sort=False)
-        except TypeError:  # lists, which cannot be hashed
-            held = "nested"
-        else:
-            return _describe_text(name, column, counts[counts > 0], held == "categorical")
+    if held in ("string", "categorical") or (
+        held in ("mixed", "mixed-integer") and all(map(pd.api.types.is_scalar, column))
+    ):
+        counts = column.value_counts(sort=False)
+        return _describe_text(name, column, counts[counts > 0], held == "categorical")
     return Description(
         Kind.OTHER, f"Column {name!r} holds {held} values. Convert it to numbers, or exclude it."
     )

@@ -5,6 +5,7 @@ from miqp_select.errors import InputError
 MAX_LEVELS = 1_000  # of one factor
 MAX_TERMS = 10_000  # in a formula or an expansion, before exclusions
 MAX_CELLS = 500_000_000  # rows times columns that are coded from a frame: 4 GB
+MAX_POWER = 20  # in powers=; raw powers are numerically dependent long before this
 MAX_DEPTH = 100  # of the operations within one variable
 
 

@@ -10,10 +10,14 @@ import numpy as np
 from miqp_select.errors import InputError, listing, suggestion
 
 
+def is_several(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str)
+
+
 def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
-    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    return list(value) if is_several(value) else [value]
 
 
 def as_names(argument: str, value: Any, ordered: Sequence[str]) -> list[str]:
@@ -64,7 +68,7 @@ def match(name: str, known: Collection[str]) -> str | None:
 
 def find(argument: str, name: str, known: Collection[str], what: str = "term") -> str:
     found = match(name, known)
-    if found is None:
+    if found is None or (what == "column" and found != name):
         hint = suggestion(name, known) or f" There are: {listing(known)}."
         raise InputError(f"{argument}: there is no {what} {name!r}.{hint}")
     return found

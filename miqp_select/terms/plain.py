@@ -28,28 +28,24 @@ def plain_design(X: Any, y: Any, options: TermOptions) -> Design | None:
     gone = {find("exclude", name, names) for name in excluded_names(options, names)}
     kept = [j for j, name in enumerate(names) if name not in gone]
 
-    given = {"": (X, y, options.weights)}
-    if options.validation is not None and not values.is_split(options.validation):
-        given["validation"] = values.held_out("validation", options.validation)
-    if options.test is not None:
-        given["test"] = values.held_out("test", options.test)
-    samples = {}
-    for label, parts in given.items():
-        if (found := _sample(f"{label} ".lstrip(), len(names), kept, *parts)) is None:
-            return None
-        samples[label] = found[0]
-        if not label:
-            rows = found[1]
-    if values.is_split(options.validation):
-        first, second = values.split(len(rows), options.validation)
-        samples |= {"": samples[""].take(first), "validation": samples[""].take(second)}
-        rows = rows[first]
+    if (found := _sample("", len(names), kept, X, y, options.weights)) is None:
+        return None
+    (train, rows), others = found, {}
+    for argument, given in (("validation", options.validation), ("test", options.test)):
+        if argument == "validation" and values.is_split(given):
+            first, second = values.split(len(rows), given)
+            train, others[argument], rows = train.take(first), train.take(second), rows[first]
+        elif given is not None:
+            found = _sample(f"{argument} ", len(names), kept, *values.held_out(argument, given))
+            if found is None:
+                return None
+            others[argument] = found[0]
 
     candidates = [Term(names[j], (j,), (j,)) for j in kept]
     terms, rules = assemble(candidates, {}, dict.fromkeys(gone, ()), names, options)
     intercept = bool(options.fit_intercept)
     schema = Schema(values.response_name(y), names, names, terms, rules, intercept, coding)
-    return Design(schema, samples[""], rows, len(X), samples.get("validation"), samples.get("test"))
+    return Design(schema, train, rows, len(X), others.get("validation"), others.get("test"))
 
 
 @functools.lru_cache(maxsize=8)

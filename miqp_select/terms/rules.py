@@ -5,21 +5,19 @@ from collections.abc import Mapping, Sequence
 from miqp_select.design import Rule, Term
 from miqp_select.errors import InputError
 from miqp_select.term_options import TermOptions
-from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find
+from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find, is_several
 
 
 def named_groups(options: TermOptions, ordered: Sequence[str]) -> dict[str, list[str]]:
     if isinstance(options.groups, Mapping):
         return {str(k): as_names("groups", v, ordered) for k, v in options.groups.items()}
-    groups = [as_names("groups", members, ordered) for members in as_list(options.groups)]
-    if any(
-        isinstance(members, str) or not hasattr(members, "__len__")
-        for members in as_list(options.groups)
-    ):
+    given = as_list(options.groups)
+    if not all(map(is_several, given)):
         raise InputError(
             "groups= takes the terms that enter together: a dict such as {'size': ['a', 'b']}, or "
             "a list of lists. It does not take a label for each row or column."
         )
+    groups = [as_names("groups", members, ordered) for members in given]
     return {"+".join(members): members for members in groups}
 
 
