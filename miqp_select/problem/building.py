@@ -1,126 +1,29 @@
-"""The problem that every solver and heuristic takes: candidates, a loss and a ranking.
-
-A subset is a boolean mask over `schema.terms`. A loss is in the units of the scaled data, in
-which the empty model's RSS is 1; `unit` turns it into the user's.
-"""
+"""From a design and options to a Problem."""
 
 import hashlib
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.criteria import Criteria, Criterion
+from miqp_select.arrays import Floats, Ints
+from miqp_select.criteria import Criteria
 from miqp_select.dependencies import Dependencies
 from miqp_select.design import MAX_COLUMNS, Design, Rule, Sample, Schema
 from miqp_select.errors import InputError, listing
 from miqp_select.kernels import simd
-from miqp_select.kernels.pool import TIE
-from miqp_select.kernels.scoring import Bench, fit_all, score_all
+from miqp_select.kernels.scoring import Bench
 from miqp_select.kernels.space import Folds, Ranking, Space
 from miqp_select.options import CROSS_VALIDATED, Options
+from miqp_select.problem.core import Problem, forced_by
+from miqp_select.problem.restrictions import read_constraints, with_required_sets
 from miqp_select.reduction import Reduction
 from miqp_select.splits import partition
 
-LOSSES = ("rss", "validation", *CROSS_VALIDATED)  # objectives that put no price on size
-
-
-class Fits(NamedTuple):
-    """Fitted subsets in the user's units, one a row."""
-
-    coef: Floats  # over schema.columns
-    intercept: Floats
-    rss: Floats
-    test_mse: Floats | None
-
-
-@dataclass(frozen=True)
-class Problem:
-    schema: Schema  # its rules include those that rule out constants and copies
-    reduction: Reduction
-    space: Space
-    folds: Folds | None
-    test: Floats | None  # a factor of the test rows, scaled to give a mean
-    criteria: Criteria
-    rank: int  # of all the candidates together
-    full_rank: bool  # constants aside
-    unit: float
-    least_loss: float  # no subset's loss is lower
-    loss_rows: int  # how many rows the loss is measured on
-    objective: Criterion
-    is_path: bool
-    ranking: Ranking
-    ridge: float
-    fingerprint: str  # of the data and the options that shape the search, for a checkpoint
-
-    @property
-    def n_terms(self) -> int:
-        return len(self.schema.terms)
-
-    @property
-    def forced(self) -> Mask:
-        """The terms that the user included, with all that those need."""
-        return _forced(self.schema.rules, self.n_terms)
-
-    @property
-    def has_groups(self) -> bool:
-        return bool(self.space.starts[-1] > len(self.space.starts))
-
-    def score(self, subsets: Mask) -> tuple[Floats, Ints]:
-        """The loss and the rank of each row of `subsets`. An ineligible one has infinite loss."""
-        subsets = np.array(subsets, bool, order="C")
-        losses, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.int64)
-        bench = Bench.for_problem(self.space, self.folds)
-        score_all(self.space, self.folds, subsets, bench, losses, ranks)
-        return losses, ranks
-
-    def keys(self, losses: Floats, ranks: Ints, terms: Ints) -> Floats:
-        """What subsets with these losses, ranks and numbers of terms compete on."""
-        ranking = self.ranking
-        size = terms if ranking.counts_terms else ranks
-        allowed = (terms <= ranking.max_terms) & (size < len(ranking.scale))
-        size = np.where(allowed, size, 0)
-        keys = np.maximum(losses, ranking.floor) * ranking.scale[size] + ranking.shift[size]
-        return np.where(allowed, keys, np.inf)
-
-    def value(self, keys: Floats | float) -> Floats:
-        """Keys in the objective's own units."""
-        if self.objective in LOSSES:
-            return np.asarray(keys) * self.unit
-        return np.asarray(self.criteria.from_key(self.objective, np.asarray(keys) * self.unit))
-
-    def fit(self, subsets: Mask) -> Fits:
-        subsets, space, reduction = np.array(subsets, bool, order="C"), self.space, self.reduction
-        residuals = np.empty((len(subsets), len(space.data)))
-        scaled = np.zeros((len(subsets), space.starts[-1]))
-        fit_all(space, subsets, Bench.for_problem(space, None), residuals, scaled)
-        return self.in_user_units(scaled[:, 1:], residuals[:, : len(reduction.factor)])
-
-    def in_user_units(self, scaled: Floats, residuals: Floats) -> Fits:
-        """From coefficients on the scaled columns and residuals on the factor's rows."""
-        reduction, test_mse = self.reduction, None
-        slopes = scaled * reduction.scale[0] / reduction.scale[1:]
-        coef = np.zeros((len(scaled), len(self.schema.columns)))
-        coef[:, reduction.columns] = slopes
-        means = reduction.shift + reduction.drift
-        rss = (residuals**2).sum(axis=1)
-        rss[rss <= self.space.tolerance[0]] = 0.0
-        if self.test is not None:
-            errors = self.test[:, 0] - scaled @ self.test[:, 1:].T
-            test_mse = (errors**2).sum(axis=1) * reduction.scale[0] ** 2
-        return Fits(coef, means[0] - slopes @ means[1:], rss * reduction.scale[0] ** 2, test_mse)
-
-    def ranked_by(self, objective: Criterion, options: Options, path: bool = False) -> "Problem":
-        """The same data and loss, ranked by another objective or up to another size."""
-        ranking = _ranking(self, objective, options, path)
-        return replace(self, objective=objective, is_path=path, ranking=ranking)
-
 
 def build_problem(design: Design, options: Options, path: bool = False) -> Problem:
-    schema, objective = design.schema, options.objective(path)
+    schema, objective = with_required_sets(design.schema, options), options.objective(path)
     columns = np.array([j for term in schema.terms for j in term.columns], np.int64)
     if len(columns) > MAX_COLUMNS:
         raise InputError(
@@ -170,7 +73,9 @@ def build_problem(design: Design, options: Options, path: bool = False) -> Probl
     )
     if not design.is_part and found.rank < len(columns):
         _check_forced(problem)
-    return _without_unfittable(problem).ranked_by(objective, options, path)
+    problem = _without_unfittable(problem)
+    problem = replace(problem, constraints=read_constraints(problem, options))
+    return problem.ranked_by(objective, options, path)
 
 
 _UNRANKED = Ranking(np.ones(1), np.zeros(1), np.zeros(1, np.int64), 0.0, True, 0, 1, 0.0)
@@ -250,15 +155,6 @@ def _criteria(
     )
 
 
-def _forced(rules: Sequence[Rule], n_terms: int) -> Mask:
-    forced, count = np.zeros(n_terms, bool), -1
-    while count < (count := int(forced.sum())):
-        for given, one_of in rules:
-            if len(one_of) == 1 and all(forced[term] for term in given):
-                forced[one_of[0]] = True
-    return forced
-
-
 def _idle_terms(
     schema: Schema,
     options: Options,
@@ -271,7 +167,7 @@ def _idle_terms(
     if found.rank == starts[-1] - 1:
         return []
     constant = np.logical_and.reduceat(found.constant, starts[:-1])
-    idle = np.flatnonzero(constant & ~_forced(schema.rules, len(schema.terms))).tolist()
+    idle = np.flatnonzero(constant & ~forced_by(schema.rules, len(schema.terms))).tolist()
     if options.n_best == 1 and not options.constrained:
         plain = np.diff(starts) == 1
         plain[[term for rule in schema.rules for term in rule.given + rule.one_of]] = False
@@ -317,56 +213,3 @@ def _without_unfittable(problem: Problem) -> Problem:
         schema=replace(schema, rules=rules, notes=(*schema.notes, note)),
         space=_space(data, space.fit_rows, space.starts, problem.reduction, rules),
     )
-
-
-def _ranking(problem: Problem, objective: Criterion, options: Options, path: bool) -> Ranking:
-    schema, criteria, forced = problem.schema, problem.criteria, problem.forced
-    max_terms = problem.n_terms if options.k is None else min(int(options.k), problem.n_terms)
-    if forced.sum() > max_terms:
-        names = listing(schema.terms[term].name for term in np.flatnonzero(forced))
-        raise InputError(
-            f"{forced.sum()} terms must be in the model ({names}), but k={options.k}. "
-            "Included terms count towards k: raise it, or include fewer."
-        )
-    called_for = any(rule.one_of and rule.given for rule in schema.rules) or options.constrained
-    redundancy = (called_for or forced.any()) and problem.rank < problem.space.starts[-1] - 1
-    if objective in LOSSES:
-        most = max_terms if redundancy else min(max_terms, problem.rank)
-        scale, shift = np.ones(most + 1), np.zeros(most + 1)
-    else:
-        if path or problem.ridge:
-            raise InputError(
-                f"A path takes no criterion={objective!r}. Call .best({objective!r}) on the path."
-                if path
-                else "ridge= shrinks the fit, so information criteria do not apply. Give k= and "
-                "no criterion, or use a path."
-            )
-        widths = np.sort(np.diff(problem.space.starts))[::-1]
-        most = min(int(widths[:max_terms].sum()), problem.rank)
-        _check_unsaturated(problem, objective, options, most)
-        scale, shift = criteria.key_terms(objective, np.arange(most + 1))
-    sizes = np.arange(most + 1)
-    # Enough to make a smaller subset win a tie, and far below the tolerance of a proof.
-    nudge = 1 if path else 1 + sizes * min(4 * TIE, 2e-9 / (most + 1))
-    return Ranking(
-        scale=scale * nudge,
-        shift=shift / problem.unit,
-        shelf=sizes * path,
-        floor=float(problem.space.tolerance[0]),
-        counts_terms=objective in LOSSES,
-        max_terms=max_terms,
-        step=int(objective in LOSSES or not (called_for and redundancy)),
-        gap=float(options.gap),
-    )
-
-
-def _check_unsaturated(problem: Problem, objective: Criterion, options: Options, most: int) -> None:
-    room = int(problem.criteria.n) - problem.schema.intercept
-    capped_groups = options.k is not None and options.k < room
-    if most >= room and objective != "cp" and not capped_groups:
-        raise InputError(
-            f"With n={problem.criteria.n:g} rows, {room} of these columns fit exactly, so "
-            f"criterion={objective!r} would pick a saturated model. Cap the size with k= (well "
-            f"below {room}), preferably with criterion='ebic', or cross-validate with "
-            "best_subset_cv."
-        )
