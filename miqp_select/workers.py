@@ -1,8 +1,10 @@
 """Where parallel work runs: threads here, or the user's cluster."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
 
 from miqp_select.errors import InputError
 from miqp_select.options import Options
@@ -31,3 +33,15 @@ def open_executor(options: Options) -> Iterator[Executor]:
         yield executor
     finally:
         executor.shutdown(wait=False)
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """For many small factorisations, on which BLAS threads spend their time waiting."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

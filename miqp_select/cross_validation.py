@@ -1,0 +1,184 @@
+"""Choosing the size by cross-validation."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints
+from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.design import Design, Rule, Schema
+from miqp_select.held_out import mean_and_error, row_weights, squared_errors, without_unfittable
+from miqp_select.kernels.compiling import clock
+from miqp_select.options import Options, check_choice, check_number
+from miqp_select.problem import build_problem
+from miqp_select.refusals import refuse
+from miqp_select.reports import Report, page
+from miqp_select.result import Result, Status, cap_note
+from miqp_select.solvers.dispatch import solve, solve_path
+from miqp_select.splits import Split, make_splits
+from miqp_select.terms import build_design
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_SUBSETS = 1e10  # of the default largest size, so that even pure noise is soon proven
+
+
+def _of_result(name: str) -> Any:
+    return property(attrgetter(f"result.{name}"), doc=f"`result.{name}`.")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Report):
+    """The curve of cross-validated error by size, and the model of the chosen size on all rows."""
+
+    result: Result
+    k: int  # the chosen size
+    rule: str
+    sizes: Ints
+    mse: Floats  # by size
+    se: Floats
+    fold_mse: Floats  # by fold, then by size
+    status: Status  # optimal only if every fold's path and the final fit were proven
+    n_proven: int
+    n_searches: int  # one for each fold, and the final fit
+    seconds: float
+    notes: tuple[str, ...]
+
+    terms = _of_result("terms")
+    selected = _of_result("selected")
+    support = _of_result("support")
+    size = _of_result("size")
+    coef = _of_result("coef")
+    coefficients = _of_result("coefficients")
+    intercept = _of_result("intercept")
+    rss = _of_result("rss")
+    test_mse = _of_result("test_mse")
+    predict = _of_result("predict")
+
+    @property
+    def selection_score(self) -> float:
+        """The curve at the chosen size. It made the choice, so it understates test error."""
+        return float(self.mse[self.k - self.sizes[0]])
+
+    def table(self) -> "pd.DataFrame":
+        """One row a size: the cross-validated MSE and its standard error."""
+        import pandas as pd
+
+        columns = {"cv_mse": self.mse, "se": self.se, "chosen": self.sizes == self.k}
+        return pd.DataFrame(columns, pd.Index(self.sizes, name="size"))
+
+    def __repr__(self) -> str:
+        return page(
+            f"Size {self.k}, by {len(self.fold_mse)}-fold cross-validation and the "
+            f"{self.rule!r} rule; {proof_count(self.n_proven, self.n_searches, self.status)}",
+            f"cross-validated MSE {self.selection_score:.8g} (the selection score, which "
+            "understates test error)",
+            "",
+            repr(replace(self.result, notes=self.notes, starts=())),
+        )
+
+
+def best_subset_cv(
+    X: Any,
+    y: Any = None,
+    *,
+    max_k: int | None = None,
+    folds: Any = None,
+    rule: str = "min",
+    row_groups: Any = None,
+    **options: Any,
+) -> CrossValidation:
+    """Choose the size by cross-validation, then find the best subset of that size on all rows.
+
+    The path up to `max_k` is searched afresh in each fold's training rows. `folds` is a number
+    (10 by default), a label for each row, a scikit-learn splitter, or pairs of positions. Rows
+    with the same label in `row_groups` stay together. `rule` is "min" for the lowest error, or
+    "1se" for the smallest size within one standard error of it.
+
+    The other options are those of `best_subset`. `time_limit` is for the whole, and `n_jobs` or
+    `client` runs the folds in parallel.
+    """
+    check_number("max_k", max_k, whole=True)
+    check_choice("rule", rule, ("min", "1se"))
+    parsed = Options.parse(**options)
+    refuse(parsed, "best_subset_cv", ["k"], "Give the largest size as max_k=.")
+    remedy = "It chooses by cross-validated error. Leave that out, or use best_subset."
+    refuse(parsed, "best_subset_cv", ["criterion", "validation"], remedy)
+    batch = Batch("best_subset_cv", parsed)
+    design = build_design(X, y, parsed)
+    splits = make_splits(design, folds, row_groups)
+    design = without_unfittable(design, splits)
+    if max_k is None:
+        fewest = min(row_count(design.take(train), parsed) for train, _ in splits)
+        max_k = default_cap(design.schema, fewest)
+    max_k = min(max_k, len(design.schema.terms))
+    # The user's faults are better found on all the rows, and now, than in a fold.
+    problem = build_problem(design, replace(parsed, k=max_k), path=True)
+
+    search = functools.partial(_search_fold, design, max_k)
+    done = batch.run(search, splits, "folds", share=min(0.9, len(splits) / (len(splits) + 1)))
+    sizes = np.arange(max(fold.first_k for fold in done), max_k + 1)
+    fold_mse = np.array([fold.mse[-len(sizes) :] for fold in done])
+    mse, se = mean_and_error(fold_mse, np.array([fold.weight for fold in done]))
+    slack = np.nan_to_num(se[mse.argmin()]) if rule == "1se" else 0.0
+    k = int(sizes[np.argmax(mse <= mse.min() * (1 + 1e-9) + slack)])
+
+    def final(size: int, options: Options) -> Result:
+        options = replace(options, k=size)
+        return solve(problem.ranked_by("rss", options), options)
+
+    [result] = batch.run(final, [k], f"the best {k} terms on all rows")
+    result = replace(result, options=replace(parsed, k=k).plain())  # not the batch's own
+    statuses, planned = [*(fold.status for fold in done), result.status], len(splits) + 1
+    notes = result.notes + cap_note(k, max_k, problem.n_terms)
+    if len(done) < len(splits):
+        notes += (f"The curve rests on only {len(done)} of the {len(splits)} folds.",)
+    status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
+    warn_unless_all_proven(proven, planned, status)
+    seconds = clock() - batch.began
+    return CrossValidation(
+        result, k, rule, sizes, mse, se, fold_mse, status, proven, planned, seconds, notes
+    )
+
+
+def default_cap(schema: Schema, rows: float) -> int:
+    """A size far from fitting that many rows exactly, and small enough to prove."""
+    forced = len({rule.one_of for rule in schema.rules if rule == Rule((), rule.one_of[:1])})
+    free = len(schema.terms) - forced
+    provable = next((k for k in range(free) if math.comb(free, k + 1) > _MOST_SUBSETS), free)
+    return max(forced, min(forced + provable, int(rows) // 2))
+
+
+def row_count(design: Design, options: Options) -> float:
+    """How many different rows there are, or twice the number of columns if that is fewer."""
+    sample, most = design.train, 2 * len(design.schema.columns) + 2
+    seen = set()
+    for x, y in zip(sample.X, sample.y, strict=True):
+        seen.add((x.tobytes(), y))
+        if len(seen) == most:
+            break
+    counted = row_weights(sample).sum() if options.weight_type == "frequency" else math.inf
+    return min(len(seen), counted)
+
+
+class _Fold(NamedTuple):
+    first_k: int
+    mse: list[float]  # from first_k up
+    weight: float
+    status: Status
+
+
+def _search_fold(design: Design, max_k: int, split: Split, options: Options) -> _Fold:
+    began, options = clock(), replace(options, k=max_k, n_best=1, start=None)
+    path = solve_path(build_problem(design.take(split[0]), options, path=True), options, began)
+    held = design.train.take(split[1])
+    mse = [
+        float(np.average(squared_errors(path[k], held), weights=held.weights))
+        for k in range(path.first_k, max_k + 1)
+    ]
+    return _Fold(path.first_k, mse, float(row_weights(held).sum()), path.status)

@@ -1,0 +1,73 @@
+"""Errors on rows that a fit did not see, and the terms that cannot be judged on them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Mask
+from miqp_select.design import Design, Rule, Sample, Schema
+from miqp_select.errors import InputError, listing
+from miqp_select.result import Result
+from miqp_select.splits import Split
+
+
+def squared_errors(fit: Result, sample: Sample) -> Floats:
+    columns = fit.used_columns
+    return (sample.y - fit.intercept - sample.X[:, columns] @ fit.coef[columns]) ** 2
+
+
+def row_weights(sample: Sample) -> Floats:
+    return np.ones(len(sample.y)) if sample.weights is None else sample.weights
+
+
+def mean_and_error(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean of the rows of `values`, and its standard error: NaN for a single row."""
+    mean = np.average(values, axis=0, weights=weights)
+    spread = np.average((values - mean) ** 2, axis=0, weights=weights)
+    return mean, np.sqrt(spread / (len(values) - 1 or np.nan))
+
+
+def ruled_out(schema: Schema) -> Mask:
+    """The terms that no model may have."""
+    banned = np.zeros(len(schema.terms), bool)
+    banned[[given[0] for given, one_of in schema.rules if len(given) == 1 and not one_of]] = True
+    return banned
+
+
+def without_unfittable(design: Design, splits: Sequence[Split]) -> Design:
+    """Rule out, and name, each term that some fold's training rows cannot determine."""
+    schema, X = design.schema, design.train.X
+    wide = [t for t, term in enumerate(schema.terms) if len(term.columns) > 1]
+    firsts = [term.columns[0] for term in schema.terms]
+
+    def ranks(rows: np.ndarray) -> np.ndarray:
+        block = X[rows] - X[rows[0]] if schema.intercept else X[rows]
+        found = block.any(axis=0)[firsts].astype(int)
+        for t in wide:
+            own = block[:, schema.terms[t].columns]
+            found[t] = np.linalg.matrix_rank(own / np.maximum(np.abs(own).max(axis=0), 1e-300))
+        return found
+
+    short = np.min([ranks(train) for train, _ in splits], axis=0) < ranks(np.arange(len(X)))
+    return rule_out(design, np.flatnonzero(short).tolist(), "some fold's training rows")
+
+
+def rule_out(design: Design, terms: Iterable[int], lacking: str) -> Design:
+    """The design without the terms that have a level or value which `lacking` rows do not."""
+    schema = design.schema
+    if not (terms := [t for t in terms if Rule((t,), ()) not in schema.rules]):
+        return design
+    for t in terms:
+        if Rule((), (t,)) in schema.rules:
+            raise InputError(
+                f"include: {schema.terms[t].name} has a level or value that {lacking} lack. "
+                "Merge its rare levels, or take it out of include."
+            )
+    note = (
+        f"Not eligible, since {lacking} lack a level or value: "
+        f"{listing((schema.terms[t].name for t in terms), 30)}. To keep a factor, merge its rare "
+        "levels or pass split_factors=True."
+    )
+    rules = (*schema.rules, *(Rule((t,), ()) for t in terms))
+    return replace(design, schema=replace(schema, rules=rules, notes=(*schema.notes, note)))
