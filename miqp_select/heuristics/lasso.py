@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from miqp_select.arrays import Mask
+from miqp_select.held_out import ruled_out
 from miqp_select.problem import Problem
 
 
@@ -17,6 +18,8 @@ def lasso_subsets(problem: Problem, most: int) -> Mask:
 
     space, forced = problem.space, problem.forced
     data = space.data[: space.fit_rows, : space.starts[-1]]
+    if (banned := ruled_out(problem.schema)).any():
+        data = data * np.append(True, np.repeat(~banned, np.diff(space.starts)))
     if forced.any():
         fixed = data[:, 1:][:, np.repeat(forced, np.diff(space.starts))]
         data = data - fixed @ np.linalg.lstsq(fixed, data, rcond=None)[0]

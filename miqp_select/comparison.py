@@ -1,0 +1,213 @@
+"""The exact search beside its rivals: on the objective, and on rows that none of them saw."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.contest import METHODS, SELECTING, contest
+from miqp_select.design import Design
+from miqp_select.errors import InputError, listing
+from miqp_select.held_out import (
+    mean_and_error,
+    row_weights,
+    rule_out,
+    without_unfittable,
+)
+from miqp_select.kernels.compiling import clock
+from miqp_select.options import Options, check_choice, check_number
+from miqp_select.refusals import refuse
+from miqp_select.reports import Report, page
+from miqp_select.result import Result, Status, label
+from miqp_select.splits import Split, make_splits
+from miqp_select.terms import build_design
+
+
+class Entry(NamedTuple):
+    """One method in a comparison."""
+
+    method: str
+    result: Result | None  # on all the training rows; None for the user's own estimator
+    seconds: float  # for that fit
+    mse: float  # on rows that it did not see
+    se: float
+    difference: float  # from the exact search's MSE on the same rows
+    paired_se: float
+    ignores: tuple[str, ...]  # the constraints that it cannot honour
+    stopped_early: bool  # in any of its fits
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Report):
+    """`entries` starts with the exact search, whose result on all rows is `result`."""
+
+    result: Result
+    entries: tuple[Entry, ...]
+    n_folds: int | None  # the outer folds that were done, or None with test rows
+    status: Status  # optimal only if every exact search was proven
+    n_proven: int
+    n_searches: int
+    seconds: float
+    notes: tuple[str, ...]
+
+    def optimisation(self) -> pd.DataFrame:
+        """Each selecting method against the exact search, with the same objective and size cap."""
+        exact, rows = self.result, {}
+        for entry in self.entries:
+            if entry.method in ("exact", *SELECTING) and (fit := entry.result):
+                worse = (fit.objective - exact.objective) * (-1 if fit.criterion == "adjr2" else 1)
+                rows[entry.method] = {
+                    "size": fit.size,
+                    "objective": fit.objective,
+                    "worse_by": worse if fit.terms != exact.terms else 0.0,
+                    "status": str(fit.status),
+                    "seconds": entry.seconds,
+                    "missed": tuple(term for term in exact.terms if term not in fit.terms),
+                    "added": tuple(term for term in fit.terms if term not in exact.terms),
+                }
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("method")
+
+    def prediction(self) -> pd.DataFrame:
+        """Each method's error on unseen rows, and its paired difference from the exact search."""
+        table = pd.DataFrame(self.entries).set_index("method")
+        table["size"] = pd.array([fit and fit.size for fit in table["result"]], "Int64")
+        table["ignores"] = table["ignores"].map(", ".join)
+        return table[["size", "mse", "se", "difference", "paired_se", "seconds", "ignores"]]
+
+    def table(self) -> pd.DataFrame:
+        """Both tables in one, with a row for each method."""
+        return self.prediction().join(self.optimisation().drop(columns=["size", "seconds"]))
+
+    def __repr__(self) -> str:
+        first, second = self.optimisation(), self.prediction()
+        for name in ("missed", "added"):
+            first[name] = first[name].map(len)
+        second["size"] = second["size"].astype(float)
+        if not second["ignores"].any():
+            del second["ignores"]
+        objective = label(self.result.criterion)
+        if self.result.criterion in ("validation", "press", "kfold"):
+            objective += " (a selection score, which understates test error)"
+        rows = "the test rows" if self.n_folds is None else f"{self.n_folds} outer folds"
+        return page(
+            f"Optimisation of {objective}; the exact search is {self.result.verdict}",
+            first.round({"seconds": 3}),
+            "",
+            f"Prediction on {rows}; {proof_count(self.n_proven, self.n_searches, self.status)}",
+            second.round({"seconds": 3}),
+            notes=self.notes,
+        )
+
+
+def compare(
+    X: Any,
+    y: Any = None,
+    *,
+    methods: Sequence[str] = METHODS,
+    estimators: Mapping[str, Any] | None = None,
+    outer_folds: Any = None,
+    inner_folds: int = 5,
+    row_groups: Any = None,
+    time_limit: float | None = 60.0,
+    **options: Any,
+) -> Comparison:
+    """Run the exact search and its rivals on one problem, given by the options of `best_subset`.
+
+    `methods` names the rivals, and `estimators` adds scikit-learn regressors by name. Prediction
+    is measured on the `test` rows if there are any. Otherwise every method is run afresh in each
+    of `outer_folds` (5 by default; given as in `best_subset_cv`, with `row_groups`). Shrinkage
+    methods are tuned on the `validation` rows, or else by `inner_folds` folds of their training
+    rows. `time_limit` is for the whole.
+    """
+    parsed = Options.parse(time_limit=time_limit, **options)
+    refuse(parsed, "compare", ["n_best", "start"], "Leave it out, or use best_subset.")
+    check_number("inner_folds", inner_folds, whole=True, least=2, optional=False)
+    contenders = _contenders(methods, estimators or {})
+    batch = Batch("compare", parsed)
+    design, splits = _prepared(build_design(X, y, parsed), outer_folds, row_groups)
+    task = functools.partial(contest, design, contenders, inner_folds, row_groups)
+
+    [whole] = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)
+    folds = batch.run(task, splits, "outer folds") if splits and not batch.interrupted else []
+    failed = {name: why for part in (*folds, whole) for name, why in part.failed.items()}
+    names = [name for name in ("exact", *contenders) if name not in failed]
+    if design.test is not None:
+        errors = np.array([whole.fits[name].errors for name in names]).T
+        weights = row_weights(design.test)
+    else:
+        held = [design.train.take(rows) for _, rows in splits[: len(folds)]]
+        weights = np.array([row_weights(sample).sum() for sample in held] or [1.0])
+        errors = np.full((len(weights), len(names)), np.nan)
+        for row, fold, sample in zip(errors, folds, held, strict=False):
+            row[:] = [np.average(fold.fits[n].errors, weights=sample.weights) for n in names]
+    scores = np.array(
+        [*mean_and_error(errors, weights), *mean_and_error(errors - errors[:, :1], weights)]
+    )
+    entries = tuple(
+        Entry(
+            name,
+            whole.fits[name].result,
+            whole.fits[name].seconds,
+            mse,
+            se,
+            difference,
+            paired_se,
+            _ignored(name, design, parsed),
+            any(getattr(part.fits[name].result, "stopped_early", 0) for part in (whole, *folds)),
+        )
+        for name, (mse, se, difference, paired_se) in zip(names, scores.T.tolist(), strict=True)
+    )
+
+    notes = [*whole.exact.notes, *(f"{name} is left out: {why}" for name, why in failed.items())]
+    if stopped := [entry.method for entry in entries if entry.stopped_early]:
+        notes.append(f"Stopped early, so their figures may wrong them: {listing(stopped, 30)}.")
+    statuses, planned = [part.exact.status for part in (whole, *folds)], 1 + len(splits)
+    status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
+    warn_unless_all_proven(proven, planned, status)
+    n_folds, seconds = len(folds) if splits else None, clock() - batch.began
+    return Comparison(whole.exact, entries, n_folds, status, proven, planned, seconds, tuple(notes))
+
+
+def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[str, Any]:
+    """By name, None for one of our methods, or else the user's estimator."""
+    methods = [methods] if isinstance(methods, str) else list(methods)
+    for method in methods:
+        check_choice("methods", method, METHODS)
+    if not isinstance(estimators, Mapping):
+        raise InputError(f"estimators={estimators!r}: give a dict of names and regressors.")
+    for name, estimator in estimators.items():
+        if name in ("exact", *METHODS):
+            raise InputError(f"estimators: {name!r} is the name of a method here. Use another.")
+        if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+            raise InputError(f"estimators: {name!r} is {estimator!r}. Give a regressor.")
+    return dict.fromkeys(methods) | dict(estimators)
+
+
+def _prepared(design: Design, outer_folds: Any, row_groups: Any) -> tuple[Design, list[Split]]:
+    """The outer folds, and the design less the terms that unseen rows could not judge."""
+    if design.test is None:
+        splits = make_splits(design, 5 if outer_folds is None else outer_folds, row_groups)
+        return without_unfittable(design, splits), splits
+    if outer_folds is not None:
+        raise InputError("Prediction is measured on test= or by outer_folds=. Give one of them.")
+    return rule_out(design, dict(design.schema.untestable), "the training rows"), []
+
+
+def _ignored(method: str, design: Design, options: Options) -> tuple[str, ...]:
+    if method in ("exact", *SELECTING):
+        return ()
+    schema = design.schema
+    asked = {"k": options.k is not None and options.k < len(schema.terms)}
+    if method != "full_ols":
+        asked |= {
+            "include": any(not rule.given for rule in schema.rules),
+            "hierarchy or needs": any(rule.given and rule.one_of for rule in schema.rules),
+            "not_both": options.not_both is not None,
+            "whole factors or groups": any(len(term.columns) > 1 for term in schema.terms),
+            "constraints": options.constrained,
+        }
+    return tuple(name for name, given in asked.items() if given)

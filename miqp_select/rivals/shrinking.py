@@ -1,0 +1,74 @@
+"""The rivals that shrink coefficients, tuned on validation rows or by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from miqp_select.arrays import Floats
+from miqp_select.design import Design, Sample
+from miqp_select.held_out import row_weights, ruled_out
+from miqp_select.heuristics.shrinkage import Method
+from miqp_select.options import Options
+from miqp_select.problem import build_problem
+from miqp_select.reduction import Reduction
+from miqp_select.rivals.result import RivalResult, finish
+from miqp_select.solvers.run import Run
+from miqp_select.splits import Split
+
+
+def shrink(
+    design: Design, options: Options, name: str, method: Method, splits: Sequence[Split]
+) -> RivalResult:
+    """`splits` tune it, unless the design has validation rows. Of the rules, only bans hold."""
+    schema = design.schema
+    plain = Options(k=len(schema.terms), weight_type=options.weight_type)
+    plain = replace(plain, validation=options.validation)
+    run = Run(build_problem(replace(design, schema=replace(schema, rules=())), plain), plain)
+    problem, reduction, starts = run.problem, run.problem.reduction, run.problem.space.starts
+    allowed = np.append(True, np.repeat(~ruled_out(schema), np.diff(starts)))
+    run.offer(problem.forced[None])
+    if not problem.n_terms:
+        return finish(run, name, options=options.plain())
+    data = reduction.factor * allowed
+    top = max(float(np.abs(data[:, 0] @ data[:, 1:]).max()), 1e-12)
+    fits = method(data, top)
+
+    if design.validation is not None:
+        errors = _errors(reduction, fits.coefs, design.validation)
+    else:
+        errors = np.zeros(len(fits.coefs))
+        for train, held in splits:
+            # Each fold is standardised by its own training rows.
+            own = Reduction.of(design.train.take(train), reduction.columns, schema.intercept)
+            errors += _errors(own, method(own.factor * allowed, top).coefs, design.train.take(held))
+    best = int(errors.argmin())
+
+    scaled = fits.coefs[best] * data[:, 1:].any(axis=0)
+    fit = problem.in_user_units(scaled[None], (data[:, 0] - data[:, 1:] @ scaled)[None])
+    loss = fit.rss[0]
+    if design.validation is not None:
+        loss = errors[best] / row_weights(design.validation).sum()
+    bound = min(problem.least_loss * problem.unit, loss)
+    return finish(
+        run,
+        name,
+        subset=np.logical_or.reduceat(scaled != 0, starts[:-1] - 1),
+        coef=fit.coef[0],
+        intercept=float(fit.intercept[0]),
+        rss=float(fit.rss[0]),
+        df=int(np.count_nonzero(scaled)),
+        objective=float(loss),
+        bound=float(bound),
+        gap=float(1 - bound / loss) if loss else 0.0,
+        test_mse=None if fit.test_mse is None else float(fit.test_mse[0]),
+        history=(),
+        options=options.plain(),
+        tuning=tuple(fits.settings[best].items()),
+    )
+
+
+def _errors(reduction: Reduction, coefs: Floats, held: Sample) -> Floats:
+    """The weighted sum of squared errors for each row of `coefs`, in the user's units."""
+    rows = reduction.apply(held)[0]
+    return ((rows[:, 0] - coefs @ rows[:, 1:].T) ** 2).sum(axis=1) * reduction.scale[0] ** 2
