@@ -1,0 +1,151 @@
+"""Intervals and tests after selection: choose on some rows, and estimate on the others."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc, stdtr, stdtrit
+
+from miqp_select.arrays import Floats, Ints
+from miqp_select.design import Sample
+from miqp_select.errors import InputError, listing
+from miqp_select.kernels.compiling import clock
+from miqp_select.options import Options, check_number
+from miqp_select.problem import build_problem
+from miqp_select.reduction import RANK_TOLERANCE, Reduction
+from miqp_select.refusals import refuse
+from miqp_select.reports import Report, page
+from miqp_select.result import Result
+from miqp_select.solvers.dispatch import solve, warn_unless_proven
+from miqp_select.splits import random_splits
+from miqp_select.terms import build_design
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TermTest(NamedTuple):
+    """The F test of dropping a whole term."""
+
+    term: str
+    df: int
+    f: float
+    p_value: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Inference(Report):
+    """Least squares on `rows`, for the terms that `result` chose on the other rows."""
+
+    result: Result
+    rows: Ints  # positions in the user's data
+    names: tuple[str, ...]  # the intercept, if any, and the selected columns
+    estimates: Floats  # NaN where these rows do not determine one
+    standard_errors: Floats
+    sigma: float
+    df: float  # of the residuals
+    level: float
+    tests: tuple[TermTest, ...]
+    notes: tuple[str, ...]
+
+    def table(self) -> "pd.DataFrame":
+        """One row a coefficient: its t test and its interval."""
+        import pandas as pd
+
+        estimates, errors = self.estimates, self.standard_errors
+        margin = stdtrit(self.df, (1 + self.level) / 2) * errors
+        with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
+            t = estimates / errors
+        columns = {"estimate": estimates, "se": errors, "t": t}
+        columns["p_value"] = 2 * stdtr(self.df, -np.abs(t))
+        columns |= {"lower": estimates - margin, "upper": estimates + margin}
+        return pd.DataFrame(columns, pd.Index(self.names, name="column"))
+
+    def term_table(self) -> "pd.DataFrame":
+        """One row a term. A factor is tested as a whole."""
+        import pandas as pd
+
+        return pd.DataFrame(self.tests, columns=TermTest._fields).set_index("term")
+
+    def __repr__(self) -> str:
+        return page(
+            f"{self.result.size} terms chosen on one part of the rows ({self.result.verdict})",
+            f"Estimates and {100 * self.level:g}% intervals from the other {len(self.rows):,}; "
+            f"sigma {self.sigma:.6g} on {self.df:g} degrees of freedom",
+            self.table(),
+            notes=self.notes,
+        )
+
+
+def split_inference(
+    X: Any,
+    y: Any = None,
+    *,
+    share: float = 0.5,
+    level: float = 0.95,
+    seed: int = 0,
+    **options: Any,
+) -> Inference:
+    """Select on a random `share` of the rows, then estimate and test on the rest.
+
+    The other options are those of `best_subset`. The rows must be independent. Trying several
+    seeds and keeping the best is selection again, and voids the p-values.
+    """
+    check_number("level", level, least=0.001, most=0.999999, optional=False)
+    began, parsed = clock(), Options.parse(**options)
+    remedy = "Its estimates are plain least squares. Leave that out."
+    refuse(parsed, "split_inference", ["ridge", "coef_bounds", "signs"], remedy)
+    design = build_design(X, y, parsed)
+    [(first, second)] = random_splits(design, 1, share, seed)
+    selecting = replace(design.take(first), test=design.test)
+    result = solve(build_problem(selecting, parsed), parsed, began)
+    warn_unless_proven(result)
+    counts = parsed.weight_type == "frequency"
+    return _infer(result, design.train.take(second), design.rows[second], level, counts)
+
+
+def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: bool) -> Inference:
+    schema, columns = result.schema, np.array(result.used_columns, np.int64)
+    reduction = Reduction.of(sample, columns, schema.intercept)
+    X, y, scale = reduction.factor[:, 1:], reduction.factor[:, 0], reduction.scale
+    rss, rank = _least_squares(X, y)
+    df = (reduction.weight if counts else len(rows)) - rank - schema.intercept
+    if df <= 0:
+        raise InputError(
+            f"The {len(rows)} rows left for inference cannot test {rank} selected columns. Lower "
+            "share, or cap the size with k."
+        )
+
+    # Each coefficient in the user's units is a contrast of those on the scaled columns.
+    names, contrasts = [schema.columns[j] for j in columns], np.diag(scale[0] / scale[1:])
+    means = reduction.shift + reduction.drift
+    if schema.intercept:
+        names, contrasts = ["(intercept)", *names], np.vstack([-means[1:] @ contrasts, contrasts])
+    loadings = contrasts @ np.linalg.pinv(X, rcond=RANK_TOLERANCE)
+    estimates, variances = loadings @ y, (loadings**2).sum(axis=1)
+    if schema.intercept:
+        estimates[0] += means[0]
+        variances[0] += scale[0] ** 2 / reduction.weight
+    missed = np.linalg.norm(loadings @ X - contrasts, axis=1)
+    unknown = missed > 1e-5 * np.linalg.norm(contrasts, axis=1)
+    estimates[unknown] = variances[unknown] = np.nan
+    notes = result.notes
+    if unknown.any():
+        notes += (f"The inference rows do not determine: {listing(np.array(names)[unknown])}.",)
+
+    tests = []
+    for term in (schema.terms[t] for t in np.flatnonzero(result.subset)):
+        without, lower = _least_squares(X[:, ~np.isin(columns, term.columns)], y)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            f = max(without - rss, np.float64(0)) / (rank - lower or np.nan) / (rss / df)
+        tests.append(TermTest(term.name, rank - lower, float(f), float(fdtrc(rank - lower, df, f))))
+    errors, sigma = np.sqrt(variances * rss / df), float(scale[0] * np.sqrt(rss / df))
+    return Inference(
+        result, rows, tuple(names), estimates, errors, sigma, df, level, tuple(tests), notes
+    )
+
+
+def _least_squares(X: Floats, y: Floats) -> tuple[np.float64, int]:
+    """The RSS and the rank."""
+    coef, _, rank, _ = np.linalg.lstsq(X, y, rcond=RANK_TOLERANCE)
+    return ((y - X @ coef) ** 2).sum(), int(rank)

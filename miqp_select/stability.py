@@ -1,0 +1,114 @@
+"""How often each term and each model is chosen, over subsamples of the rows."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.design import Design
+from miqp_select.kernels.compiling import clock
+from miqp_select.options import Options, check_number
+from miqp_select.problem import build_problem
+from miqp_select.refusals import refuse
+from miqp_select.reports import Report, page
+from miqp_select.result import Result, Status
+from miqp_select.solvers.dispatch import solve
+from miqp_select.splits import random_splits
+from miqp_select.terms import build_design
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = 15
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stability(Report):
+    """The best subset of each subsample, beside `result`, the best on all the rows."""
+
+    result: Result
+    subsets: Mask  # by subsample, then over result.schema.terms
+    share: float
+    status: Status  # optimal only if every search was proven
+    n_proven: int
+    n_searches: int  # one for each subsample, and one on all the rows
+    seconds: float
+
+    @property
+    def frequencies(self) -> Floats:
+        """Over `result.schema.terms`, the share of subsamples that chose each. NaN with none."""
+        return self.subsets.sum(axis=0) / (len(self.subsets) or np.nan)
+
+    def table(self) -> "pd.DataFrame":
+        """One row a term, the most often chosen first."""
+        import pandas as pd
+
+        names = pd.Index([term.name for term in self.result.schema.terms], name="term")
+        table = pd.DataFrame({"frequency": self.frequencies, "selected": self.result.subset}, names)
+        return table.sort_values("frequency", ascending=False, kind="stable")
+
+    def models(self) -> "pd.DataFrame":
+        """One row for each subset that was chosen, the most frequent first."""
+        import pandas as pd
+
+        names = np.array([term.name for term in self.result.schema.terms], object)
+        counts = Counter(tuple(names[subset]) for subset in self.subsets)
+        rows = [
+            (count / len(self.subsets), len(terms), terms == self.result.terms, terms)
+            for terms, count in counts.most_common()
+        ]
+        return pd.DataFrame(rows, columns=["frequency", "size", "selected", "terms"])
+
+    def __repr__(self) -> str:
+        table, same = self.table(), (self.subsets == self.result.subset).all(axis=1).sum()
+        rest = [f"... and {len(table) - _SHOWN} more terms"] * (len(table) > _SHOWN)
+        return page(
+            f"Stability over {len(self.subsets)} subsamples of {self.share:.0%}; "
+            f"{proof_count(self.n_proven, self.n_searches, self.status)}",
+            f"{len(self.models())} different models; {same} subsamples chose the one selected on "
+            "all rows",
+            table.head(_SHOWN),
+            *rest,
+            notes=self.result.notes,
+        )
+
+
+def selection_stability(
+    X: Any,
+    y: Any = None,
+    *,
+    subsamples: int = 100,
+    share: float = 0.5,
+    seed: int = 0,
+    row_groups: Any = None,
+    **options: Any,
+) -> Stability:
+    """Repeat the search of `best_subset` on random subsamples, drawn without replacement.
+
+    Each has that `share` of the rows, or of the labels in `row_groups`. `time_limit` is for the
+    whole, and `n_jobs` or `client` runs the subsamples in parallel.
+    """
+    check_number("subsamples", subsamples, whole=True, least=1, optional=False)
+    parsed = Options.parse(**options)
+    refuse(parsed, "selection_stability", ["n_best", "start"], "Leave it out, or use best_subset.")
+    batch = Batch("selection_stability", parsed)
+    design = build_design(X, y, parsed)
+    draws = [rows for rows, _ in random_splits(design, subsamples, share, seed, row_groups)]
+    search = functools.partial(_search, design)
+    [result] = batch.run(search, [None], "all rows", share=max(0.1, 1 / (subsamples + 1)))
+    found = [] if batch.interrupted else batch.run(search, draws, "subsamples")
+    subsets = np.array([fit.subset for fit in found], bool).reshape(len(found), len(result.subset))
+    statuses, planned = [fit.status for fit in (result, *found)], subsamples + 1
+    status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
+    warn_unless_all_proven(proven, planned, status)
+    return Stability(result, subsets, share, status, proven, planned, clock() - batch.began)
+
+
+def _search(design: Design, rows: Ints | None, options: Options) -> Result:
+    began = clock()
+    problem = build_problem(design if rows is None else design.take(rows), options)
+    return solve(problem, options, began)
