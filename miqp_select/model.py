@@ -1,0 +1,147 @@
+"""The textbook MIQP as a Pyomo model, for users to read, extend, write out and hand back."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from miqp_select.errors import InputError, listing
+from miqp_select.kernels.compiling import clock
+from miqp_select.options import Options
+from miqp_select.problem import Problem, build_problem
+from miqp_select.result import Result
+from miqp_select.solvers.dispatch import solve, warn_unless_proven
+from miqp_select.solvers.mip.additions import Origin
+from miqp_select.solvers.mip.master import linear, rule_holds
+from miqp_select.solvers.mip.region import Untrusted, outer_region
+from miqp_select.terms import build_design
+
+INTERCEPT = "(intercept)"
+_SEARCH_OPTIONS = ("criterion", "solver", "start", "n_best", "time_limit", "gap", "progress")
+_SEARCH_OPTIONS += ("callback",)
+
+
+def build_model(X: Any, y: Any = None, *, k: int | None = None, **options: Any) -> Any:
+    """The MIQP that `best_subset(X, y, k=k, **options)` solves, as a Pyomo ConcreteModel.
+
+        minimise    RSS(beta), or with validation= the MSE on those rows
+        subject to  lower[j] z[t] <= beta[j] <= upper[j] z[t]   for column j of term t
+                    sum(z) <= k
+                    z["(intercept)"] = 1
+
+    `model.z` is indexed by term name, and `model.beta` by column name, in the data's units. Add
+    linear constraints on them, and pass the model to `solve_model`. docs/miqp.md has the rest.
+    """
+    parsed = Options.parse(k=k, **options)
+    if parsed.objective() not in ("rss", "validation"):
+        raise InputError(
+            "The model minimises a sum of squares, so give k= or validation=, and no criterion. "
+            "To choose the size by a criterion, pass it to solve_model."
+        )
+    design = build_design(X, y, parsed)
+    problem = build_problem(design, parsed)
+    model = _formulate(problem)
+    model.origin = Origin.of(model, design, parsed)
+    return model
+
+
+def solve_model(model: Any, **options: Any) -> Result:
+    """Solve a model from `build_model`, with the linear constraints that were added to it.
+
+    Fixed variables and changed variable bounds count as constraints. The options are `solver`,
+    `criterion`, `n_best`, `start`, `time_limit`, `gap`, `progress` and `callback`. The solution is
+    also loaded into `model.z` and `model.beta`.
+    """
+    began, origin = clock(), getattr(model, "origin", None)
+    if not isinstance(origin, Origin):
+        raise InputError("solve_model takes a model that build_model returned, or a clone of one.")
+    if fixed := [name for name in options if name not in _SEARCH_OPTIONS]:
+        raise InputError(
+            f"solve_model takes no {fixed[0]}=. Its options are {listing(_SEARCH_OPTIONS)}; give "
+            "the others to build_model."
+        )
+    earlier = {field.name: getattr(origin.options, field.name) for field in fields(Options)}
+    parsed = Options.parse(**earlier | options)
+    if parsed.solver == "native":
+        raise InputError("solver='native' takes no Pyomo model. Leave it out, or call best_subset.")
+    parsed = replace(parsed, solver="highs" if parsed.solver == "auto" else parsed.solver)
+    # Any constraint option stops copies of a column from being ruled out as interchangeable.
+    problem = build_problem(origin.design, replace(parsed, at_most_one=parsed.at_most_one or ()))
+    result = solve(origin.with_additions(model, problem), parsed, began)
+    warn_unless_proven(result)
+    coefs = dict(zip(result.schema.columns, result.coef.tolist(), strict=True))
+    for name, variable in model.beta.items():
+        variable.set_value(coefs.get(name, result.intercept), skip_validation=True)
+    for name, variable in model.z.items():
+        variable.set_value(int(name in (*result.terms, INTERCEPT)))
+    return result
+
+
+def _formulate(problem: Problem) -> Any:
+    schema, reduction, space = problem.schema, problem.reduction, problem.space
+    terms = [term.name for term in schema.terms]
+    columns = [schema.columns[j] for j in reduction.columns]
+    term_of = {column: terms[t] for column, t in zip(columns, problem.owners, strict=True)}
+    constant = [INTERCEPT] * schema.intercept
+    if INTERCEPT in (*terms, *columns):
+        raise InputError(f"A term is called {INTERCEPT!r}, which the model needs. Rename it.")
+    per_unit = reduction.scale[1:] / reduction.scale[0]  # a coefficient of 1, on scaled columns
+    coefs, slacks = _big_ms(problem)
+    lower, upper = (dict(zip(columns, (m / per_unit).tolist(), strict=True)) for m in coefs)
+
+    model = pyo.ConcreteModel("best subset")
+    model.beta = beta = pyo.Var(constant + columns)
+    model.z = z = pyo.Var(constant + terms, domain=pyo.Binary)
+    slopes, chosen = [beta[j] for j in columns], [z[t] for t in terms]
+
+    model.lower_link = pyo.Constraint(
+        columns, rule=lambda _, j: beta[j] >= lower[j] * z[term_of[j]]
+    )
+    model.upper_link = pyo.Constraint(
+        columns, rule=lambda _, j: beta[j] <= upper[j] * z[term_of[j]]
+    )
+    model.cardinality = pyo.Constraint(expr=sum(chosen) <= problem.ranking.max_terms)
+    model.rules = pyo.ConstraintList()
+    for rule in schema.rules:
+        model.rules.add(rule_holds(chosen, *rule))
+    model.limits = pyo.ConstraintList()
+    for weights, _, limit in zip(*problem.constraints.rows if problem.constraints else ()):  # noqa: B905
+        model.limits.add((None, linear(weights, chosen), float(limit)))
+
+    # The rows enter through a triangular factor, which has the same sums of squares as they do.
+    train, held_out = np.split(space.data[:, : space.starts[-1]], [space.fit_rows])
+    rows = (held_out if len(held_out) else train) * np.sqrt(problem.unit)
+    model.residual = residual = pyo.Var(range(len(rows)))
+    model.fit = pyo.Constraint(
+        range(len(rows)),
+        rule=lambda _, i: residual[i] + linear(rows[i, 1:] * per_unit, slopes) == rows[i, 0],
+    )
+    model.loss = pyo.Objective(expr=sum(residual[i] ** 2 for i in residual))
+
+    if schema.intercept:  # it makes the training residuals sum to 0
+        means = reduction.shift + reduction.drift
+        z[INTERCEPT].fix(1)
+        model.centring = pyo.Constraint(
+            expr=beta[INTERCEPT] + linear(means[1:], slopes) == means[0]
+        )
+
+    # With validation rows, each column that is used must meet its training normal equation.
+    model.normal_equations, gram = pyo.ConstraintList(), train.T @ train
+    for j, (least, most) in enumerate(slacks.T.tolist()):
+        slack = linear(gram[j + 1, 1:] * per_unit, slopes) - gram[j + 1, 0]
+        model.normal_equations.add(slack >= least * (1 - z[term_of[columns[j]]]))
+        model.normal_equations.add(slack <= most * (1 - z[term_of[columns[j]]]))
+    return model
+
+
+def _big_ms(problem: Problem) -> list[np.ndarray]:
+    if not problem.n_terms:
+        raise InputError("There are no candidate terms, so there is no model. Exclude fewer.")
+    try:
+        return outer_region(problem)
+    except Untrusted as cause:
+        raise InputError(
+            f"The model would have no trustworthy big-Ms, since {cause}. Use best_subset, or give "
+            "a ridge=, or tight coef_bounds= on every column."
+        ) from None
