@@ -1,0 +1,119 @@
+"""One HTML page with a result's tables and plots, which needs no other file and runs no script."""
+
+import base64
+import html
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from miqp_select.cross_validation import CrossValidation
+from miqp_select.files import write_atomically
+from miqp_select.reporting import plots
+from miqp_select.reporting.outlines import Found, model_of, outline
+from miqp_select.reporting.text import printable, shown
+from miqp_select.result import Path, Result, Status
+from miqp_select.stability import Stability
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white;
+       max-width: 66rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { font-size: 1.6rem } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
+header { padding: .6rem 1rem; border-left: 5px solid #0072b2; background: #eef6fb }
+header.unproven { border-color: #d55e00; background: #fdf1e7 }
+header p { margin: .2rem 0 } header p:first-child { font-weight: 600; font-size: 1.1rem }
+.table { overflow: auto; max-height: 40rem } @media print { .table { max-height: none } }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .5rem; text-align: left; vertical-align: top }
+th { position: sticky; top: 0; background: white; box-shadow: inset 0 -1px #1c2128 }
+tbody tr:nth-child(even) { background: #f6f7f9 }
+.number { text-align: right; white-space: nowrap }
+img { display: block; width: 100%; max-width: 56rem; margin: 2rem 0; break-inside: avoid }
+footer { margin-top: 2rem; color: #59636e; font-size: 13px }
+</style>"""
+
+
+def write_report(
+    found: Found, path: str | os.PathLike[str], data: Any = None, y: Any = None, weights: Any = None
+) -> None:
+    """Write the page for a result, a path, a cross-validation, a stability or a comparison.
+
+    With `data`, and `y` and `weights` as they were given to the search, it shows residuals too.
+    """
+    (lines, tables, notes), model = outline(found), model_of(found)
+    title = f"Best subset for {model.schema.response}"
+    options = ", ".join(f"{name}={value!r}" for name, value in model.options)
+    parts = [
+        _HEAD,
+        _element("title", title),
+        _element("h1", title),
+        "<header>" if found.status == Status.OPTIMAL else '<header class="unproven">',
+        *(_element("p", line) for line in lines),
+        "</header>",
+        *(["<ul>", *(_element("li", note) for note in notes), "</ul>"] if notes else []),
+        *(_element("h2", name) + _table(table) for name, table in tables.items()),
+        *map(_image, _figures(found, data, y, weights)),
+        _element(
+            "footer",
+            "No p-values are shown: they are not valid on the rows that selected the terms. "
+            f"Written by miqp-select{f', with {options}' if options else ''}.",
+        ),
+        "</html>\n",
+    ]
+    write_atomically(path, "\n".join(parts))
+
+
+def _figures(found: Found, data: Any, y: Any, weights: Any) -> Iterator[Figure]:
+    if isinstance(found, Path):
+        yield from (plots.plot_criteria(found), plots.plot_inclusion(found))
+        return
+    if isinstance(found, CrossValidation):
+        yield plots.plot_cross_validation(found)
+    elif isinstance(found, Stability):
+        yield plots.plot_stability(found)
+    elif not isinstance(found, Result):
+        yield plots.plot_comparison(found)
+    model = model_of(found)
+    if model.runners_up:
+        yield plots.plot_inclusion(model)
+    if data is not None:
+        yield plots.plot_residuals(model, data, y, weights=weights)
+    if len(model.history) > 2:  # a search that ended at once has nothing to show
+        yield plots.plot_progress(model)
+
+
+def _element(tag: str, text: str, attributes: str = "") -> str:
+    return f"<{tag}{attributes}>{html.escape(printable(text))}</{tag}>"
+
+
+def _table(table: pd.DataFrame) -> str:
+    styles = [' class="number"' * (dtype.kind in "iuf") for dtype in table.dtypes]
+
+    def row(tag: str, values: Any) -> str:
+        cells = (_element(tag, shown(v), style) for v, style in zip(values, styles, strict=True))
+        return f"<tr>{''.join(cells)}</tr>\n"
+
+    head = row("th", table.columns)
+    body = "".join(row("td", values) for values in table.itertuples(index=False))
+    return f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    # Text is left to the browser, whose fonts have the scripts that matplotlib's lack.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f'<img alt="{html.escape(figure.get_suptitle())}" src="{source}">'
