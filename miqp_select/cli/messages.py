@@ -1,0 +1,35 @@
+"""The Python functions' messages, reworded for the command line."""
+
+import re
+
+_FLAGS = {
+    name: "--" + name.replace("_", "-")
+    for name in (
+        *("k", "max_k", "criterion", "gamma", "variance", "folds", "ridge", "n_best", "solver"),
+        *("time_limit", "gap", "checkpoint", "validation", "test", "weights", "missing"),
+        *("include", "hierarchy", "interactions", "powers", "logs", "lags", "seasons", "time"),
+        *("panel", "costs", "budget", "signs", "at_most_one", "at_least_one", "rule"),
+    )
+} | {"n_jobs": "--jobs", "client": "--scheduler", "exclude": "--drop", "y": "--target"}
+_OPTION = "|".join(_FLAGS)
+
+_REWORDINGS = (
+    # The reader's index is the row's number in the file.
+    (r"row \d+ \(index (\d+)\)", r"row \1"),
+    (r" If a level is spelt None or NA, read the file with .*", ""),
+    (r"Call \.best\(.*\) on the path\.", "Its table shows them all; fit takes one."),
+    (r"\bbest_subset_cv\b", "fit --cv 10"),
+    (r"seasons=\{'(.*?)': 'month'\}", r"--seasons \1=month"),
+    (r"put it in C\(\) in a formula", "put it in C() in --formula"),
+    (r"Convert it with pandas\.to_datetime.*", "Write them in that form."),
+    (r"\b([Ee])xclude (it|them|some|those columns)\b", r"\1xclude \2 with --drop"),
+    (r"\b(Raise|lower|with|out of) (time_limit|max_k|k|include)\b(?!=)", r"\1 \2="),
+    (rf"^({_OPTION}):", r"\1=:"),
+)
+_ASSIGNMENT = re.compile(rf"(?<![\w'-])({_OPTION})=(?:'([^']*)'|([-\w.]*\w))?")
+
+
+def in_flags(message: str) -> str:
+    for pattern, replacement in _REWORDINGS:
+        message = re.sub(pattern, replacement, message)
+    return _ASSIGNMENT.sub(lambda m: f"{_FLAGS[m[1]]} {m[2] or m[3] or ''}".strip(), message)

@@ -1,0 +1,76 @@
+"""The predict command."""
+
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from miqp_select.cli.exits import Exit
+from miqp_select.cli.flags import Names, Reading
+from miqp_select.cli.reading import read
+from miqp_select.cli.task import names
+from miqp_select.cli.terminal import note, print_json, records
+from miqp_select.cli.writing import check_outputs, delimited, write_table
+from miqp_select.errors import InputError, listing
+from miqp_select.result import Result, Status
+from miqp_select.storage import load
+from miqp_select.terms.coding import TermCoding
+from miqp_select.terms.expressions import Call, Expression, sources
+from miqp_select.terms.names import find
+
+
+def predict(
+    saved: Path, file: Path, reading: Reading, keep: Names, as_json: bool, output: Path | None
+) -> Exit:
+    check_outputs([saved, file], table=output)
+    try:
+        model = load(saved)
+    except OSError as error:
+        raise InputError(f"Cannot read {saved}: {error.strerror}.") from None
+    numbers, levels = _needed(model)
+    # What is only copied stays as it was written, such as an ID of 007.
+    copied = {name: () for name in (*(keep or ()), *names(keep)) if name not in numbers}
+    sheet = read(file, reading, copied | levels)
+    frame = sheet.frame
+    kept = [find("--keep", name, list(frame), "column") for name in names(keep, frame.columns)]
+    sheet.check(sorted({*numbers, *levels, *kept}))
+
+    values, response = model.predict(frame), model.schema.response
+    table = frame[list(dict.fromkeys(kept))].assign(**{f"predicted_{response}": values})
+    if len(gaps := frame.index[np.isnan(values)]):
+        note(f"{len(gaps):,} row(s) lack a value that the model needs: {listing(gaps)}.")
+    if isinstance(cast(TermCoding, model.schema.coding).response, Call):
+        note(f"The predictions are of {response}, and are not transformed back.")
+    if not (proven := model.status == Status.OPTIMAL):
+        note(f"The model is {model.verdict}.", "warning")
+        table = table.assign(model_status=str(model.status))
+    if output:
+        write_table(table, output)
+    if as_json:
+        print_json({"status": str(model.status), "predictions": records(table)})
+    elif not output:
+        print(delimited(table), end="", flush=True)
+    return Exit.DONE if proven else Exit.UNPROVEN
+
+
+def _needed(model: Result) -> tuple[set[str], dict[str, set[str]]]:
+    """The columns that the model computes with, and the levels of those that it only looks up."""
+    coding = cast(TermCoding, model.schema.coding)
+    numbers = {name for name in (coding.time,) if name is not None}
+    levels: dict[str, set[str]] = {}
+    for column in (coding.columns[j] for j in model.used_columns):
+        numbers.update(*map(sources, column.numbers))
+        if column.crossing is not None:
+            crossing = coding.crossings[column.crossing]
+            for i, factor in enumerate(map(_bare, crossing.factors)):
+                if isinstance(factor, str):
+                    levels.setdefault(factor, set()).update(cell[i] for cell in crossing.cells)
+                else:
+                    numbers |= sources(factor)
+    return numbers, {name: known for name, known in levels.items() if name not in numbers}
+
+
+def _bare(factor: Expression) -> Expression:
+    while isinstance(factor, Call) and factor.function in ("C", "lag"):
+        factor = factor.arguments[0]
+    return factor

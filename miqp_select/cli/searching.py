@@ -1,0 +1,140 @@
+"""The commands that search, and how they hand over what they found."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path as File
+from typing import Any
+
+import pandas as pd
+
+from miqp_select.api import best_subset, best_subset_path
+from miqp_select.cli.exits import Exit
+from miqp_select.cli.flags import Names, Output, Search
+from miqp_select.cli.messages import in_flags
+from miqp_select.cli.task import Task, given, names
+from miqp_select.cli.terminal import note, print_json, print_lines, print_table, records
+from miqp_select.cli.writing import check_outputs, write_table
+from miqp_select.cross_validation import best_subset_cv
+from miqp_select.errors import InputError
+from miqp_select.reporting.outlines import Found, model_of, outline
+from miqp_select.reporting.tables import coefficient_table, top_models
+from miqp_select.result import Path, Result, Status
+from miqp_select.stability import selection_stability
+from miqp_select.storage import save, to_dict
+from miqp_select.terms.rebuilding import model_data
+
+
+def demo(k: int | None, search: Search, output: Output) -> Exit:
+    from miqp_select.datasets import quadratic_diabetes
+
+    check_outputs([], report=output.report, table=output.table, checkpoint=search.checkpoint)
+    X, y = quadratic_diabetes()
+    frame = X.join(y)
+    return fit(Task(frame, (frame, y.name), {}, search, output), k)
+
+
+def fit(
+    task: Task,
+    k: int | None,
+    cv: int | None = None,
+    rule: str | None = None,
+    subsamples: int | None = None,
+) -> Exit:
+    if cv is None and rule is not None:
+        raise InputError("--rule goes with --cv.")
+    if cv is not None and (subsamples is not None or "folds" in task.options):
+        raise InputError("--cv takes its own number of folds, and no --folds or --stability.")
+    found: Found
+    with task.running() as options:
+        if cv is not None:
+            options |= given({"rule": rule, "folds": _folds(task, cv)})
+            found = best_subset_cv(*task.arguments, max_k=k, **options)
+        elif subsamples is not None:
+            found = selection_stability(*task.arguments, k=k, subsamples=subsamples, **options)
+        else:
+            found = best_subset(*task.arguments, k=k, **options)
+    model = model_of(found)
+    summary = to_dict(model)
+    table = top_models(model).reset_index() if model.runners_up else coefficient_table(model)
+    if not isinstance(found, Result):
+        detail = found.table().reset_index()
+        summary["stability" if cv is None else "cross_validation"] = records(detail)
+        table = table if cv is not None else detail
+    return _deliver(task, found, summary, table)
+
+
+def path(task: Task, max_k: int | None) -> Exit:
+    with task.running() as options:
+        found = best_subset_path(*task.arguments, max_k=max_k, **options)
+    table = found.table().reset_index()
+    sizes = [row | to_dict(fit) for row, fit in zip(records(table), found, strict=True)]
+    return _deliver(task, found, {"sizes": sizes}, table)
+
+
+def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) -> Exit:
+    from miqp_select import comparison
+
+    if outer_folds is None and "test" not in task.options:
+        outer_folds = 5
+    with task.running() as options:
+        options |= given({"methods": names(methods) or None})
+        options |= given({"outer_folds": _folds(task, outer_folds)})
+        found = comparison.compare(*task.arguments, k=k, **options)
+    summary = {
+        "model": to_dict(found.result),
+        "optimisation": records(found.optimisation().reset_index()),
+        "prediction": records(found.prediction().reset_index()),
+    }
+    table = found.table().reset_index()
+    for name in ("missed", "added"):
+        table[name] = table[name].map(", ".join, na_action="ignore")
+    return _deliver(task, found, summary, table)
+
+
+def _folds(task: Task, count: int | None) -> Any:
+    """Random folds of a time series would train on the future."""
+    if count is None or count < 2 or not task.options.keys() & {"time", "lags"}:
+        return count
+    from sklearn.model_selection import TimeSeriesSplit
+
+    if count >= len(task.frame) / 2:
+        raise InputError(f"{count} folds are too many for {len(task.frame)} rows. Give fewer.")
+    note("The rows are a time series, so each fold trains on the rows before it.")
+    return TimeSeriesSplit(count)
+
+
+def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFrame) -> Exit:
+    lines, tables, notes = outline(found)
+    model, output, proven = model_of(found), task.output, found.status == Status.OPTIMAL
+    # Every output is attempted even if another fails, since the search may have been long.
+    with contextlib.ExitStack() as later:
+        if output.report:
+            later.callback(_write_report, found, output.report, task.frame)
+        if output.table:
+            if "status" not in table:
+                table = table.assign(status=str(found.status))
+            elif not proven and found is not model:
+                table = table.assign(overall_status=str(found.status))
+            later.callback(write_table, table, output.table)
+        if task.save:
+            own = notes if found is model else (lines[0], *notes)
+            later.callback(save, replace(model, notes=own), task.save)
+        for text in notes:
+            note(in_flags(text))
+        if output.as_json:
+            if not isinstance(found, Result | Path):
+                summary |= {"searches": found.n_searches, "proven": found.n_proven}
+            used = len(model_data(model, task.frame, as_fitted=True).rows)
+            rows = {"rows_read": len(task.frame), "rows_dropped": len(task.frame) - used}
+            print_json(summary | rows | {"status": str(found.status), "notes": notes})
+        else:
+            print_lines(*lines)
+            for title, shown in tables.items():
+                print_table(shown, title)
+    return Exit.DONE if proven else Exit.UNPROVEN
+
+
+def _write_report(found: Found, file: File, frame: pd.DataFrame) -> None:
+    from miqp_select.reporting.page import write_report  # matplotlib is slow to import
+
+    write_report(found, file, frame)
