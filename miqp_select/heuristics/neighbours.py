@@ -35,7 +35,7 @@ class Neighbours:
 
     def __init__(self, problem: Problem, stop: Callable[[], bool] = lambda: False) -> None:
         self.problem, self.stop = problem, stop
-        self._quick = not problem.has_groups and problem.folds is None
+        self._quick = not (problem.has_groups or problem.constrained) and problem.folds is None
         self._rules = np.zeros((len(problem.schema.rules), problem.n_terms), np.int16)
         for row, rule in zip(self._rules, problem.schema.rules, strict=True):
             row[list(rule.given)] -= 1

@@ -5,12 +5,10 @@ that keeps no column on all the rows, which fixes one grid for every fold. A pen
 the scale of scikit-learn's ElasticNet, with both X and y standardised.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path, ridge_regression
 
 from miqp_select.arrays import Floats
@@ -33,8 +31,9 @@ def elastic_net(data: Floats, top: float, l1_ratio: float = 0.5) -> Fits:
     # scikit-learn divides the RSS by the number of rows that it sees.
     data = np.asfortranarray(data * np.sqrt(len(data)))
     X, y = data[:, 1:], data[:, 0]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        coefs = enet_path(X, y, l1_ratio=l1_ratio, alphas=alphas, precompute=True)[1]
+    # The default tolerance and effort stop short on correlated columns.
+    effort = {"tol": 1e-5, "max_iter": 100_000, "precompute": True}
+    coefs = enet_path(X, y, l1_ratio=l1_ratio, alphas=alphas, **effort)[1]
     return Fits(coefs.T, [{"alpha": alpha} for alpha in alphas.tolist()])
 
 

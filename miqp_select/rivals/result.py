@@ -3,6 +3,9 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from miqp_select.errors import InputError
 from miqp_select.result import Result, Status
 from miqp_select.solvers.outcome import results
 from miqp_select.solvers.run import Run
@@ -46,6 +49,11 @@ class RivalResult(Result):
 
 def finish(run: Run, method: str, **changes: Any) -> RivalResult:
     """The best subset that the run was offered, with no claim that it is optimal."""
+    if np.isinf(run.pool.keys).all():
+        raise InputError(
+            f"{method} found no subset that meets k, the rules and the constraints. Use "
+            "best_subset, which finds one if there is any."
+        )
     if stopped := run.stopped:
         run.notes.append(f"The method was stopped before it ended ({stopped}).")
     run.stopped = Status.HEURISTIC

@@ -26,7 +26,7 @@ def shrink(
     plain = replace(plain, validation=options.validation)
     run = Run(build_problem(replace(design, schema=replace(schema, rules=())), plain), plain)
     problem, reduction, starts = run.problem, run.problem.reduction, run.problem.space.starts
-    allowed = np.append(True, np.repeat(~ruled_out(schema), np.diff(starts)))
+    allowed = np.append(True, ~ruled_out(schema)[problem.owners])
     run.offer(problem.forced[None])
     if not problem.n_terms:
         return finish(run, name, options=options.plain())

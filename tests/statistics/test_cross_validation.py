@@ -1,0 +1,119 @@
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
+
+from miqp_select import InputError, NotProvenWarning, best_subset
+from miqp_select.cross_validation import best_subset_cv
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), TimeSeriesSplit(3)])
+def test_curve_equals_an_exhaustive_search_in_each_fold(arrays, splitter):
+    X, y = arrays
+    w = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    found = best_subset_cv(X, y, max_k=2, folds=splitter, weights=w)
+    for row, (train, held) in zip(found.fold_mse, splitter.split(X), strict=True):
+        for k in (1, 2):
+            errors = []
+            for columns in itertools.combinations(range(7), k):
+                model = LinearRegression().fit(X[train][:, columns], y[train], w[train])
+                squares = (y - model.predict(X[:, columns])) ** 2
+                errors.append([np.average(squares[r], weights=w[r]) for r in (train, held)])
+            assert row[k] == pytest.approx(min(errors)[1])
+
+
+def test_rules_and_the_final_fit(hitters):
+    lowest, simple = (best_subset_cv(*hitters, folds=KFold(5), rule=r) for r in ("min", "1se"))
+    assert lowest.k == lowest.mse.argmin()
+    within = lowest.mse <= lowest.mse.min() + lowest.se[lowest.k]
+    assert simple.k == np.flatnonzero(within)[0] < lowest.k
+    assert lowest.se == pytest.approx(lowest.fold_mse.std(axis=0, ddof=1) / 5**0.5, rel=0.01)
+    direct = best_subset(*hitters, k=lowest.k)
+    assert (lowest.terms, lowest.result.options) == (direct.terms, direct.options)
+    assert lowest.predict(hitters[0]) == pytest.approx(direct.predict(hitters[0]))
+    assert (lowest.status, lowest.n_proven, lowest.n_searches) == ("optimal", 6, 6)
+    assert "selection score" in repr(lowest)
+
+
+def test_result_is_immutable_after_pickling(arrays):
+    found = pickle.loads(pickle.dumps(best_subset_cv(*arrays)))
+    assert found.table().query("chosen").index.tolist() == [found.k]
+    with pytest.raises(ValueError, match="read-only"):
+        found.mse[0] = 0
+
+
+def test_ways_to_give_folds_agree_when_rows_are_dropped(frame):
+    frame.loc[[3, 50], "b"] = np.nan
+    labels = np.arange(90) % 3
+    ways = [
+        {"folds": labels},
+        {"folds": PredefinedSplit(labels)},
+        {"folds": list(PredefinedSplit(labels).split())},
+        {"folds": GroupKFold(3), "row_groups": labels},
+        {"folds": 3, "row_groups": labels},
+    ]
+    first, *rest = (best_subset_cv("y ~ .", frame, **way).mse for way in ways)
+    assert all(curve == pytest.approx(first) for curve in rest)
+
+
+def test_a_term_that_a_fold_cannot_fit_is_named_and_never_chosen(frame):
+    frame.loc[0, "y"] += 30
+    plain = best_subset_cv(frame, "y")
+    frame["dummy"] = frame.index == 0
+    frame["town"] = ["rare", *["north", "south"] * 44, "north"]
+    found = best_subset_cv(frame, "y")
+    assert found.terms == plain.terms
+    assert found.mse[: len(plain.mse)] == pytest.approx(plain.mse)
+    assert "dummy, town" in " ".join(found.notes)
+    with pytest.raises(InputError, match="include: town"):
+        best_subset_cv(frame, "y", include="town")
+
+
+def test_included_terms_start_the_curve_and_the_cap_is_stated(arrays):
+    found = best_subset_cv(*arrays, include=[0], max_k=2)
+    assert (found.sizes.tolist(), found.terms) == ([1, 2], ("x0", "x1"))
+    assert "size cap" in found.notes[-1]
+
+
+def test_an_exact_fit_takes_the_smallest_size(arrays):
+    X = arrays[0]
+    assert best_subset_cv(X, 2 * X[:, 3]).terms == ("x3",)
+    assert best_subset_cv(X, np.ones(len(X))).k == 0
+
+
+def test_default_cap_with_more_columns_than_rows():
+    X = np.random.default_rng(0).normal(size=(12, 25))
+    found = best_subset_cv(X, X[:, 0] + X[:, 1] / 10, folds=4)
+    assert (found.sizes[-1], found.terms) == (4, ("x0", "x1"))
+
+
+def test_time_limit_leaves_a_model_marked_unproven(unprovable):
+    with pytest.warns(NotProvenWarning, match="searches proven"):
+        found = best_subset_cv(*unprovable, max_k=20, time_limit=0.5)
+    assert found.status == "time_limit"
+    assert found.n_proven < found.n_searches == 11
+    assert np.isfinite(found.predict(unprovable[0])).all()
+    assert "NOT PROVEN" in repr(found).splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"k": 2}, "max_k"),
+        ({"criterion": "aic"}, "criterion='aic'"),
+        ({"validation": 0.2}, "validation=0.2"),
+        ({"checkpoint": "file"}, "checkpoint"),
+        ({"rule": "best"}, "rule='best'"),
+        ({"folds": 61}, "folds=61"),
+        ({"folds": GroupKFold(3)}, "row_groups"),
+        ({"folds": [0, 1] * 30, "row_groups": range(60)}, "row_groups"),
+        ({"folds": [([0, 1], [99])]}, "positions"),
+        ({"include": [0, 1], "max_k": 1}, "must be in the model"),
+    ],
+)
+def test_refusals(arrays, options, message):
+    with pytest.raises(InputError, match=message):
+        best_subset_cv(*arrays, **options)
