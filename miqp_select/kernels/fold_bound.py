@@ -11,12 +11,14 @@ from miqp_select.kernels.folds import leave_out
 from miqp_select.kernels.node import COLUMN, SCALE, STATE, WEIGHT, Node, Scratch
 from miqp_select.kernels.relaxation import load_easing
 from miqp_select.kernels.scoring import Bench, list_columns, orthogonalise
-from miqp_select.kernels.space import IN, Folds, Space
+from miqp_select.kernels.space import IN, Folds
+from miqp_select.kernels.tree import Tree
 
 
 @kernel
-def load_fold_bound(space: Space, folds: Folds, node: Node, scratch: Scratch, bench: Bench) -> bool:
+def load_fold_bound(tree: Tree, folds: Folds, node: Node) -> bool:
     """False if no subset under the node is eligible."""
+    space, scratch, bench = tree.space, tree.scratch, tree.bench
     data, weighted, gram, free = bench.data, scratch.data, scratch.squares[0], node.info.width
     for j in range(free):
         bench.columns[j] = node.index[COLUMN, j]

@@ -14,12 +14,49 @@ from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import multiply, rounding, set_row
 from miqp_select.kernels.node import COLUMN, SQUARES, Node, Scratch
 from miqp_select.kernels.simd import LANES, all_positive, at, lesser, load, spread, store
+from miqp_select.kernels.tree import Tree, offer, size_of
 
 MAX_LEAF_TERMS = SQUARES
+_MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
 # Rows of Scratch.lines. Row r below them is the diagonal of Scratch.squares[r].
 SLOPE, ROW, LEFT = range(SQUARES, SQUARES + 3)
 # Added to a test, row j lets through the lanes from j on, which are not pairs below the diagonal.
 _NOT_PAIRS = np.triu(np.full((LANES, LANES), 1e300))
+
+
+@small
+def leaf_terms(tree: Tree, node: Node) -> int:
+    """The most terms that a subset under the node can add."""
+    room = min(tree.ranking.max_terms - node.info.terms, node.info.free)
+    return min(room, node.info.high - size_of(tree, node)) if tree.ranking.step else room
+
+
+@small
+def screening_work(tree: Tree, node: Node) -> float:
+    """The rough cost of `screen_leaves`: enormous where it does not apply or would take long."""
+    terms, width = leaf_terms(tree, node), node.info.width
+    work = tree.leaf_cost * (leaf_work(width - 1, terms) if terms > 1 else 1.0)
+    return work if node.info.free == width - 1 and terms <= MAX_LEAF_TERMS and work < 3e8 else 1e300
+
+
+@kernel
+def screen_leaves(tree: Tree, node: Node) -> bool:
+    """Offer every subset under the node that may beat its cutoff. False if there are too many."""
+    info, cutoff, size = node.info, tree.pool.cutoff, size_of(tree, node)
+    form_gram(tree.space.tolerance, node, tree.scratch)
+    for terms in range(1, leaf_terms(tree, node) + 1):
+        # Where a term may add nothing to the size, these sets may have any size that is open.
+        limit, least = -np.inf, size + terms * tree.ranking.step
+        for total in range(max(least, info.low), min(size + terms, info.high) + 1):
+            if node.bounds[total] < cutoff[total]:
+                limit = max(limit, cutoff[total])
+        if limit > -np.inf:
+            count = screen(tree.scratch, info.width, terms, limit, tree.suspects)
+            if count < 0:
+                return False
+            for i in range(count):
+                offer(tree, None, node, tree.suspects[i], terms)
+    return True
 
 
 @small
@@ -76,7 +113,7 @@ def pairs_pass(matrix: Floats, lines: Floats, width: int) -> bool:
 def screen(scratch: Scratch, width: int, terms: int, cutoff: float, suspects: Ints) -> int:
     """List, as slots, the sets of `terms` columns that may beat the cutoff. Returns their count.
 
-    Returns -1 if they do not fit in `suspects`. `form_gram` must have been called.
+    Returns -1 if there are too many. `form_gram` must have been called.
     """
     squares, lines, picks, gram = scratch.squares, scratch.lines, scratch.picks, scratch.squares[0]
     room, count = gram[0, 0] - cutoff, 0
@@ -136,7 +173,7 @@ def list_pairs(
         for h in range(1, j):
             entry = matrix[j, h] - lines[SLOPE, j] * lines[ROW, h]
             if not (lines[LEFT, j] > 0 and lines[LEFT, j] * lines[LEFT, h] > entry * entry):
-                if count == len(suspects):
+                if count == _MOST_SUSPECTS:
                     return -1
                 suspects[count, 0], suspects[count, 1] = j, h
                 for i in range(2, terms):

@@ -135,14 +135,20 @@ def push(stack: Node, depth: int) -> None:
 
 
 @kernel
-def vacate(node: Node, slot: int) -> None:
-    """Drop a slot, moving the last one into it."""
+def vacate(node: Node, slot: int, keep: bool) -> None:
+    """Drop a slot, moving the last one into it. With `keep`, its data goes just past the end."""
     data, inverse, lines, index = node.data, node.inverse, node.lines, node.index
     last = node.info.width = node.info.width - 1
-    for r in range(len(data)):
-        data[r, slot], data[r, last] = simd.at(data, (r, last)), simd.at(data, (r, slot))
+    if slot == last:
+        return
+    if keep:
+        for r in range(len(data)):
+            data[r, slot], data[r, last] = data[r, last], data[r, slot]
+    else:
+        for r in range(len(data)):
+            data[r, slot] = data[r, last]
     for r in range(LINES):
-        lines[r, slot] = simd.at(lines, (r, last))
+        lines[r, slot] = lines[r, last]
     if node.info.loaded:
         for i in range(slot):
             inverse[slot, i] = simd.at(inverse, (last, i))

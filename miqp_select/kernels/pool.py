@@ -84,14 +84,17 @@ def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int) -
 
 @small
 def lower_cutoffs(pool: Pool, ranking: Ranking) -> None:
-    ended = False  # a path ends at its first exact fit
+    ended, smaller = False, np.inf
     for size in range(len(pool.cutoff)):
         shelf = ranking.shelf[size]
-        key = pool.keys[shelf, -1] * (1 + TIE) * (1 - ranking.gap)
+        key = min(pool.keys[shelf, -1], smaller) * (1 + TIE) * (1 - ranking.gap)
         cutoff = (key - ranking.shift[size]) / ranking.scale[size]
         beatable = cutoff >= ranking.floor and not ended
         pool.cutoff[size] = min(cutoff, NO_CUTOFF) if beatable else -np.inf
-        ended |= len(pool.keys) > 1 and pool.losses[shelf, 0] <= ranking.floor
+        if len(pool.keys) > 1:  # a path, which ends at its first exact fit
+            ended |= pool.losses[shelf, 0] <= ranking.floor
+            if pool.keys.shape[1] == 1:  # a size is of interest only if it beats the smaller ones
+                smaller = min(smaller, pool.keys[shelf, 0] * (1 - 4 * TIE))
 
 
 @entry

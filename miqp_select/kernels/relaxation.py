@@ -85,12 +85,14 @@ def load_quadratic(starts: Ints, gram: Floats, width: int, node: Node, scratch: 
     for j in range(1, info.width):
         lines[FIT, j], lines[DIAGONAL, j] = inverse[j, 0], inverse[j, j]
         add_row(lines, PULL, inverse, j, lines[WEIGHT, j] * lines[TILT, j], info.width)
-    return True
+    allow_for_rounding(node)
+    return bool(info.loaded)
 
 
 @kernel
 def load_easing(starts: Ints, gram: Floats, width: int, node: Node, scratch: Scratch) -> bool:
     """`load_quadratic`, with less of the tilt if all of it is too much."""
+    node.info.stale = False
     for attempt in range(3):
         if load_quadratic(starts, gram, width, node, scratch):
             return True
@@ -103,6 +105,13 @@ def moments(node: Node) -> tuple[float, float]:
     """(ws)'Vc and (ws)'V(ws)."""
     lines, width = node.lines, node.info.width
     return dot(lines, WEIGHT, TILT, FIT, width), dot(lines, WEIGHT, TILT, PULL, width)
+
+
+@small
+def height(node: Node, t: float) -> float:
+    """The least value of the quadratic tilted by t."""
+    along, curve = moments(node)
+    return t * (2 * along - t * curve) - node.lines[FIT, 0]
 
 
 @small
@@ -247,7 +256,7 @@ def sweep(
         most = math.sqrt(over + old * old)
         slope = t * weight * old + (at(lines, (FIT, j)) - t * pull) * over
         new = math.copysign(best_share(abs(slope) / most, t * weight, barrier) * most, slope)
-        if abs(new - old) > least * most:
+        if (new - old) ** 2 * (t * t * most * most + slope * slope) > least * barrier * most * most * (most * most - max(new * new, old * old)):
             diagonal, change, step = fetch(node, j), new * new - old * old, weight * (new - old)
             if change * diagonal < 1:
                 factor = change / (1 - change * diagonal)

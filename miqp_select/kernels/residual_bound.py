@@ -7,7 +7,7 @@ bound. The search branches on loose columns first, and each one left out tighten
 
 import math
 
-from miqp_select.kernels.compiling import kernel
+from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import column_norms, copy, invert, multiply, project
 from miqp_select.kernels.node import COLUMN, SCALE, SLOT, TERM, TILT, WEIGHT, Node, Scratch
 from miqp_select.kernels.relaxation import PIVOTS, SPARE, load_easing
@@ -15,6 +15,14 @@ from miqp_select.kernels.space import Ranking, Space
 
 MAX_INFLATION = 1e10  # of a column's variance by the others, before it is made loose
 ROUNDING_NOISE = 1e-28  # a residual sum of squares that is no direction at all
+
+
+@small
+def worth_loading(node: Node, rows: int, screening_work: float, factor: float) -> bool:
+    width = node.info.width
+    if width - 1 >= rows - node.info.rank and node.info.free == width - 1:
+        return False  # the free columns fit the rows exactly
+    return screening_work > width**2 * (rows + width) / 8 * (factor if node.info.loose else 2.0)
 
 
 @kernel
@@ -43,6 +51,7 @@ def load_residual_bound(space: Space, ranking: Ranking, node: Node, scratch: Scr
         lines[WEIGHT, j] = 1.0 if ranking.counts_terms else math.sqrt(max(tight, ranking.step))
         lines[TILT, j] *= lines[SCALE, j] > 0
     load_easing(space.starts, gram, width, node, scratch)
+    node.info.sweeps = max(node.info.sweeps, 2)
 
 
 @kernel

@@ -52,7 +52,7 @@ def orthogonalise(
 
     A column that depends on those before it is zeroed. The rank is -1 if the fit is not
     determined: that dependency fails on the validation rows, or another shows only in a
-    different order of the columns. Row len(source) + i tracks the coefficient of place i.
+    different order of the columns. Further rows track the coefficients, from the last place.
     """
     data, rows, rank = bench.data, len(source), 0
     for r in range(rows):
@@ -60,15 +60,15 @@ def orthogonalise(
             data[r, i] = simd.at(source, (r, bench.columns[i]))
     for i in range(width):
         clear_row(data, rows + i, width)
-        data[rows + i, i], bench.inflation[i] = 1.0, 0.0
+        data[rows + i, width - 1 - i], bench.inflation[i] = 1.0, 0.0
     determined = True
     for j in range(width - 1, first - 1, -1):
         norm, least = sum_squares(data, 0, fit_rows, j), tolerance[bench.columns[j]]
         if norm > least:
             rank += 1
             for i in range(j, width):
-                bench.inflation[i] += data[rows + i, j] ** 2 / norm
-            project(data, fit_rows, rows + width, j, j, norm)
+                bench.inflation[i] += data[rows + width - 1 - i, j] ** 2 / norm
+            project(data, fit_rows, rows + width - j, j, j, norm)
         else:
             determined &= sum_squares(data, fit_rows, rows, j) <= UNDETERMINED * least
             for r in range(rows + width):
@@ -136,4 +136,4 @@ def fit_all(space: Space, subsets: Mask, bench: Bench, residuals: Floats, coefs:
         for r in range(rows):
             residuals[i, r] = bench.data[r, 0]
         for j in range(1, width):
-            coefs[i, bench.columns[j]] = 0.0 - bench.data[rows + j, 0]
+            coefs[i, bench.columns[j]] = 0.0 - bench.data[rows + width - 1 - j, 0]

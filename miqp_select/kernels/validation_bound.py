@@ -17,7 +17,7 @@ from miqp_select.kernels.relaxation import (
     PIVOTS,
     SPARE,
     load_quadratic,
-    moments,
+    height,
 )
 from miqp_select.kernels.simd import LANES, at, load, spread, store
 from miqp_select.kernels.space import Space
@@ -62,12 +62,6 @@ def load_multipliers(space: Space, node: Node, scratch: Scratch) -> bool:
 
 
 @small
-def height(node: Node, t: float) -> float:
-    along, curve = moments(node)
-    return t * (2 * along - t * curve) - node.lines[FIT, 0]
-
-
-@small
 def log_determinant(pivots: Floats, width: int) -> float:
     total, product = 0.0, 1.0
     for j in range(1, width):
@@ -84,15 +78,18 @@ def tune_multipliers(
     scratch: Scratch,
     t: float,
     goal: float,
-    barrier: float,
+    rows: float,
     steps: int,
-    enough: float,
+    tune: Floats,
 ) -> None:
     """Damped Newton steps on the bound plus a log-determinant barrier, straight after a load.
 
     Unless the bound has reached `goal`, it leaves what `raise_in_costs` needs.
     """
     lines, spare, width = node.lines, scratch.lines, node.info.width
+    least = tune[10] * min(goal, 1e3) / rows
+    barrier = least + tune[27] * min(max(goal - height(node, t), 0.0), 1e3 * least) / width
+    enough = tune[12]
     merit = height(node, t) + barrier * log_determinant(spare[PIVOTS], width)
     for step in range(steps + 1):
         shortfall = goal - height(node, t)

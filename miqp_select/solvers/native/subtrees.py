@@ -9,15 +9,14 @@ from miqp_select.kernels import node as layout
 from miqp_select.kernels.leaves import MAX_LEAF_TERMS
 from miqp_select.kernels.pool import Pool
 from miqp_select.kernels.scoring import Bench
-from miqp_select.kernels.search import Tree, search
+from miqp_select.kernels.search import search
+from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.space import Folds, Ranking, Space
 from miqp_select.kernels.validation_bound import SAFE_MULTIPLIER
 from miqp_select.problem import Problem
 
 _STACK_BYTES = 48 * 2**20
-TUNE = np.array(
-    [20, 1, 5, 1, 3, 0.1, 0.02, 8, 30, 0.1, 0.05, 2, 0.02, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], float
-)
+TUNE = np.array([60,1,3,1,1,0.04,0.06,1,10,0.3,0.005,1,0.2,24,0.3,0.3,1,0,-.5,1,0,0,0,0,0.4,1,0.15,1,0,0], float)
 
 
 class Subtree(NamedTuple):
@@ -69,14 +68,15 @@ def explore(
     stack, scratch = layout.allocate(space, folds, len(ranking.scale), depth)
     suspects = np.zeros((width + 64, MAX_LEAF_TERMS), np.int64)
     bench = Bench.for_problem(space, folds)
-    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, TUNE)
+    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, 1.0, TUNE)
     validation = True if len(space.data) > space.fit_rows else None
     lines, tally = [layout.TILT, layout.MULTIPLIER], scratch.tally[0]
     while subtrees and tally["work"] <= budget:
         state, multipliers, bounds = subtrees.pop()
         stack.index[0, layout.STATE, : len(state)] = state
         stack.lines[0, lines, :width], stack.bounds[0] = multipliers, bounds
-        for level in range(search(tree, validation, folds, stack, budget)):
+        sweeps = int(TUNE[4] if multipliers[0].any() or state.any() else TUNE[0])
+        for level in range(search(tree, validation, folds, stack, sweeps, budget)):
             info, index = stack.info[level], stack.index[level]
             multipliers, bounds = np.zeros((2, width)), np.full(len(bounds), np.inf)
             slots, sizes = slice(info["width"]), slice(info["low"], info["high"] + 1)
