@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import listing
@@ -24,18 +25,24 @@ class Dependencies:
 
     @classmethod
     def of(cls, space: Space, bench: Bench) -> "Dependencies":
-        """`space` has training rows alone."""
+        """`space` has the training rows' triangular factor alone."""
         width = int(space.starts[-1])
         constant = np.count_nonzero(space.data[:, :width], axis=0) == 0
         constant[0] = False
+        if len(space.data) == width:
+            inverse, failed = lapack.dtrtri(space.data[:, :width])
+            with np.errstate(all="ignore"):  # 1 / each column's residual on all the others
+                inflation = np.einsum("ij,ij->i", inverse, inverse)
+            if not failed and (inflation * np.maximum(space.tolerance, 1e-12) < 1).all():
+                rss = float(1 / inflation[0])
+                return cls(constant, np.zeros(0, np.int64), width - 1, rss, max(rss - 1e-8, 0.0))
         residuals, coefs = np.zeros((1, len(space.data))), np.zeros((1, width))
         fit_all(space, np.ones((1, len(space.starts) - 1), bool), bench, residuals, coefs)
         aliased = np.zeros(width, bool)
         aliased[bench.columns[1:width]] = bench.inflation[1:width] == 0
         rank = width - 1 - int(aliased.sum())
         dependent, full_rss = np.flatnonzero(aliased & ~constant), float((residuals**2).sum())
-        clear = not len(dependent) and bench.inflation[1:width].max(initial=0) < 1e12
-        return cls(constant, dependent, rank, full_rss, max(full_rss - 1e-8, 0.0) * bool(clear))
+        return cls(constant, dependent, rank, full_rss, 0.0)
 
     def notes(self, data: Floats, names: list[str], saturated: bool) -> list[str]:
         notes = []

@@ -83,7 +83,7 @@ class Options(TermOptions, ConstraintOptions):
         check_number("n_best", self.n_best, whole=True, least=1, most=MAX_N_BEST, optional=False)
         check_number("gamma", self.gamma, optional=False)
         check_number("ridge", self.ridge, optional=False)
-        check_number("gap", self.gap, most=1, optional=False)
+        check_number("gap", self.gap, most=0.999, optional=False)
         check_number("variance", self.variance, least=1e-300)
         if self.time_limit != math.inf:
             check_number("time_limit", self.time_limit)

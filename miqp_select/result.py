@@ -184,14 +184,14 @@ def cap_note(size: int, cap: int | None, n_terms: int) -> tuple[str, ...]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path(_Shown):
-    """The best subset of each size. `path[k]` is a Result.
+    """The best subsets by size. `path[k]` is the best Result with at most k terms.
 
-    Where no subset of k terms is eligible, or a smaller one already fits exactly, `path[k]` is
-    the best smaller subset.
+    Iterating gives one Result for each size. With `n_best=1`, a size at which no subset beats
+    the smaller ones is passed over, as are all sizes after an exact fit.
     """
 
-    fits: tuple[Result, ...]  # one for each size from first_k up
-    first_k: int
+    fits: tuple[Result, ...]  # path[k], for each k from first_k up
+    by_size: tuple[Result, ...]
     max_k: int
     # With factors, the best subset of k terms need not have the best criterion among subsets of
     # k terms, so `best` searches afresh.
@@ -203,15 +203,19 @@ class Path(_Shown):
         return self.fits[min(k - self.first_k, len(self.fits) - 1)]
 
     def __iter__(self) -> Iterator[Result]:
-        """One result for each size that has a subset of its own."""
-        return (fit for k, fit in enumerate(self.fits, self.first_k) if fit.size == k)
+        return iter(self.by_size)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self.by_size)
+
+    @property
+    def first_k(self) -> int:
+        return self.by_size[0].size
 
     @property
     def status(self) -> Status:
-        return next((f.status for f in self.fits if f.status != Status.OPTIMAL), Status.OPTIMAL)
+        statuses = (fit.status for top in self.fits + self.by_size for fit in top.models)
+        return next((status for status in statuses if status != Status.OPTIMAL), Status.OPTIMAL)
 
     @property
     def criteria(self) -> tuple[str, ...]:
@@ -236,11 +240,13 @@ class Path(_Shown):
             criteria = first.criteria
             keys = criteria.key(criterion, [f.rss for f in fits], [f.df for f in fits])
             sizes = self.first_k + np.arange(len(bounds))
+            if self.status == Status.OPTIMAL:  # the sizes that were passed over cannot win
+                bounds, sizes = np.array([f.rss for f in fits]), np.array([f.df for f in fits])
             winner, lowest = fits[int(keys.argmin())], criteria.key(criterion, bounds, sizes).min()
             objective, bound = criteria.from_key(criterion, np.array([keys.min(), lowest])).tolist()
             winner = replace(winner, criterion=criterion, objective=objective, bound=bound)
         gap = max(0.0, float(1 - lowest / keys.min())) if keys.min() > 0 else 0.0
-        proven = gap <= 1e-8 and self.status != Status.HEURISTIC
+        proven = gap <= 1e-8
         return replace(
             winner,
             gap=gap,

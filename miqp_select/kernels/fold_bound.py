@@ -8,9 +8,9 @@ columns alone, it is a weighted sum of squares below the loss of every subset un
 from miqp_select.kernels.compiling import kernel
 from miqp_select.kernels.dense import add_row, multiply, set_row, sum_squares
 from miqp_select.kernels.folds import leave_out
-from miqp_select.kernels.node import COLUMN, SCALE, STATE, WEIGHT, Node, Scratch
+from miqp_select.kernels.node import COLUMN, SCALE, STATE, WEIGHT, Node
 from miqp_select.kernels.relaxation import load_easing
-from miqp_select.kernels.scoring import Bench, list_columns, orthogonalise
+from miqp_select.kernels.scoring import list_columns, orthogonalise
 from miqp_select.kernels.space import IN, Folds
 from miqp_select.kernels.tree import Tree
 

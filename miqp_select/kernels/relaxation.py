@@ -256,7 +256,9 @@ def sweep(
         most = math.sqrt(over + old * old)
         slope = t * weight * old + (at(lines, (FIT, j)) - t * pull) * over
         new = math.copysign(best_share(abs(slope) / most, t * weight, barrier) * most, slope)
-        if (new - old) ** 2 * (t * t * most * most + slope * slope) > least * barrier * most * most * (most * most - max(new * new, old * old)):
+        if (new - old) ** 2 * (
+            t * t * most * most + slope * slope
+        ) > least * barrier * most * most * (most * most - max(new * new, old * old)):
             diagonal, change, step = fetch(node, j), new * new - old * old, weight * (new - old)
             if change * diagonal < 1:
                 factor = change / (1 - change * diagonal)

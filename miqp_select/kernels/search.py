@@ -7,7 +7,7 @@ each of the three cases, and drops the code of the other two.
 import numpy as np
 
 from miqp_select.kernels.branching import choose_term
-from miqp_select.kernels.compiling import entry, kernel, small
+from miqp_select.kernels.compiling import entry, small
 from miqp_select.kernels.decisions import fill_slots, settle
 from miqp_select.kernels.fold_bound import load_fold_bound
 from miqp_select.kernels.leaves import screen_leaves, screening_work
@@ -36,7 +36,12 @@ CLOSED, SPLIT, DECIDED, UNDECIDED = -1, -2, -3, -4  # outcomes, other than a ter
 
 @entry
 def search(
-    whole: Tree, validation: bool | None, folds: Folds | None, nodes: Node, sweeps: int, budget: float
+    whole: Tree,
+    validation: bool | None,
+    folds: Folds | None,
+    nodes: Node,
+    sweeps: int,
+    budget: float,
 ) -> int:
     """Search below the bottom node of the stack, and return how many nodes are left open on it.
 
@@ -111,7 +116,11 @@ def examine(
         info.sweeps, gap_before = info.sweeps - 1, gap
     if validation is None and folds is None:
         steps = steps_to_close(tree, node, gap) if info.loaded else 50.0
-        if screens and work < tree.tune[7] * steps * node_work(info.width) and screen_leaves(tree, node):
+        if (
+            screens
+            and work < tree.tune[7] * steps * node_work(info.width)
+            and screen_leaves(tree, node)
+        ):
             return CLOSED
     return choose_term(tree, node)
 
@@ -137,7 +146,9 @@ def apply_bound(tree: Tree, validation: bool | None, node: Node) -> tuple[int, f
     t = choose_price(tree, node, info.high)
     if validation is not None:
         steps = int(tree.tune[11]) if info.sweeps < 5 else 30
-        tune_multipliers(tree.space, node, scratch, t, target(tree, node, t), tree.rows, steps, tree.tune)
+        tune_multipliers(
+            tree.space, node, scratch, t, target(tree, node, t), tree.rows, steps, tree.tune
+        )
         if not info.loaded:
             return UNDECIDED, np.inf
     gap, outcome = target(tree, node, t) - height(node, t), UNDECIDED

@@ -19,7 +19,7 @@ class Tree(NamedTuple):
     bench: Bench
     suspects: Ints
     rows: float  # how many rows the loss is measured on, which gives the scale of its noise
-    leaf_cost: float  # 1; tests raise it, to make small problems exercise the bounds
+    leaf_cost: float  # a factor on the estimated cost of screening leaves
     tune: Floats
 
 

@@ -16,8 +16,8 @@ from miqp_select.kernels.relaxation import (
     IN_COST,
     PIVOTS,
     SPARE,
-    load_quadratic,
     height,
+    load_quadratic,
 )
 from miqp_select.kernels.simd import LANES, at, load, spread, store
 from miqp_select.kernels.space import Space

@@ -11,37 +11,39 @@ from miqp_select.problem import Problem
 from miqp_select.result import Path, Result, Status
 from miqp_select.solvers import enumeration
 from miqp_select.solvers.native import driver
-from miqp_select.solvers.outcome import results
+from miqp_select.solvers.outcome import results, up_to_each_size
 from miqp_select.solvers.run import Run
 
 
 def solve(problem: Problem, options: Options, began: float | None = None) -> Result:
     """The best subset. `began` is when the time limit started, on `kernels.compiling.clock`."""
-    return _search(problem, options, began)[0]
+    return results(*_search(problem, options, began))[0]
 
 
 def solve_path(problem: Problem, options: Options, began: float | None = None) -> Path:
-    fits = _search(problem, options, began)
-    search = None
+    run, solver = _search(problem, options, began)
+    by_size, search = results(run, solver), None
     if problem.has_groups or (not problem.full_rank and problem.schema.rules):
         lasting = replace(
             options, data=None, weights=None, test=None, client=None, checkpoint=None, callback=None
         )
         search = functools.partial(_solve_by, problem, lasting)
     max_k = problem.n_terms if options.k is None else options.k
-    return Path(tuple(fits.values()), min(fits), max_k, search)
+    return Path(tuple(up_to_each_size(run, by_size)), tuple(by_size.values()), max_k, search)
 
 
 def warn_unless_proven(found: Result | Path) -> None:
     """For public functions to call on what they return."""
-    if found.status != Status.OPTIMAL:
-        worst = max(found.fits if isinstance(found, Path) else [found], key=lambda fit: fit.gap)
+    tops = found.fits + found.by_size if isinstance(found, Path) else (found,)
+    worst = max((fit for top in tops for fit in top.models), key=lambda fit: fit.gap)
+    if worst.status != Status.OPTIMAL:
         remedy = {
             Status.TIME_LIMIT: "Raise time_limit or lower k to get a proof.",
             Status.GAP_LIMIT: "Set gap=0 to get a proof.",
             Status.UNCERTIFIED: " ".join(worst.notes[-1:]),
         }.get(worst.status, "")
-        message = f"The best subset found is {worst.verdict}. {remedy}".strip()
+        subject = "The best subset found" if worst in tops else "A runner-up"
+        message = f"{subject} is {worst.verdict}. {remedy}".strip()
         warnings.warn(message, NotProvenWarning, stacklevel=3)
 
 
@@ -51,7 +53,7 @@ def _solve_by(problem: Problem, options: Options, criterion: Criterion) -> Resul
     return result
 
 
-def _search(problem: Problem, options: Options, began: float | None) -> dict[int, Result]:
+def _search(problem: Problem, options: Options, began: float | None) -> tuple[Run, str]:
     name = options.solver
     if name == "auto":
         name = "highs" if options.constrained else "native"
@@ -65,4 +67,4 @@ def _search(problem: Problem, options: Options, began: float | None) -> dict[int
             from miqp_select.solvers import mip  # Pyomo is slow to import
 
             mip.solve(run, name)
-    return results(run, name)
+    return run, name

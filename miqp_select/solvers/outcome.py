@@ -1,22 +1,27 @@
 """From a finished Run to results. This is the one place that says "optimal"."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
+from miqp_select.arrays import Floats
 from miqp_select.errors import InputError
+from miqp_select.kernels.pool import TIE
 from miqp_select.problem import LOSSES
 from miqp_select.result import Result, Start, Status, cap_note
 from miqp_select.solvers.run import Run
 
 
 def results(run: Run, solver: str) -> dict[int, Result]:
-    """The best result of each shelf from the first that has a subset, with its runners-up."""
+    """The best result of each shelf that has one, with its runners-up."""
     problem, pool = run.problem, run.pool
     filled = np.isfinite(pool.keys)
-    if problem.is_path:  # it ends at its first exact fit
+    if problem.is_path:  # as in the kernels' `lower_cutoffs`
         exact = pool.losses[:, 0] <= problem.ranking.floor
         filled[np.cumsum(exact) > exact] = False
+        if run.options.n_best == 1:
+            filled[1:] &= pool.keys[1:] < np.minimum.accumulate(pool.keys)[:-1] * (1 - 3 * TIE)
     if not filled.any():
         raise InputError(
             "The search stopped before it found any subset that meets the rules. Allow more time."
@@ -26,9 +31,16 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         )
     shelves = np.nonzero(filled)[0]
     subsets, keys, ranks = pool.subsets[filled], pool.keys[filled], pool.ranks[filled]
-    open_keys = run.open_keys()
-    fits, objectives = problem.fit(subsets), _objectives(run, pool.losses[filled], ranks)
-    bounds, gaps, statuses = _proofs(run, keys, open_keys[shelves], objectives)
+    fits, losses = problem.fit(subsets), pool.losses[filled]
+    if problem.objective in LOSSES:
+        objectives = np.where(losses > problem.ranking.floor, losses, 0.0) * problem.unit
+    else:
+        objectives = problem.criteria.value(problem.objective, losses * problem.unit, ranks)
+    for term, reason in problem.schema.untestable if fits.test_mse is not None else ():
+        if subsets[0, term] and not problem.is_path:
+            raise InputError(reason)
+        fits.test_mse[subsets[:, term]] = np.nan  # type: ignore[index]
+    bounds, gaps, statuses = _proofs(run, keys, run.open_keys()[shelves], objectives)
     shared = {
         "schema": problem.schema,
         "criterion": problem.objective,
@@ -68,36 +80,39 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             **shared,  # type: ignore[arg-type]
         )
 
-    best: dict[int, Result] = {}
     edges = np.searchsorted(shelves, np.arange(len(filled) + 1)).tolist()
-    for shelf in range(shelves[0], len(filled)):
-        first, last = edges[shelf : shelf + 2]
-        if first < last:
-            best[shelf] = result(first, tuple(map(result, range(first + 1, last))), leads=True)
-        else:  # stands in for its own size, so its bound must cover that size too
-            i = keys[:first].argmin(axis=0, keepdims=True)
-            [bound], [gap], [status] = _proofs(
-                run, keys[i], open_keys[: shelf + 1].min(keepdims=True), objectives[i]
-            )
-            best[shelf] = replace(result(int(i[0])), bound=bound, gap=gap, status=status)
-    return best
+    return {
+        shelf: result(first, tuple(map(result, range(first + 1, last))), leads=True)
+        for shelf, (first, last) in enumerate(itertools.pairwise(edges))
+        if first < last
+    }
 
 
-def _objectives(run: Run, losses: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    problem = run.problem
-    if problem.objective in LOSSES:
-        return np.where(losses > problem.ranking.floor, losses, 0.0) * problem.unit
-    return np.asarray(problem.criteria.value(problem.objective, losses * problem.unit, ranks))
+def up_to_each_size(run: Run, by_size: dict[int, Result]) -> list[Result]:
+    """For each k from the first, the best of a path's results with at most k terms."""
+    keys, leaders = run.pool.keys[:, 0], [min(by_size)]
+    for size in range(leaders[0] + 1, len(keys)):
+        improves = size in by_size and keys[size] < keys[leaders[-1]] * (1 - 3 * TIE)
+        leaders.append(size if improves else leaders[-1])
+    objectives = np.array([by_size[size].objective for size in leaders])
+    open_keys = np.minimum.accumulate(run.open_keys())[leaders[0] :]
+    proofs = zip(*_proofs(run, keys[leaders], open_keys, objectives), strict=True)
+    return [
+        fit if fit.bound == bound else replace(fit, bound=bound, gap=gap, status=status)
+        for fit, (bound, gap, status) in zip(map(by_size.__getitem__, leaders), proofs, strict=True)
+    ]
 
 
 def _proofs(
-    run: Run, keys: np.ndarray, open_keys: np.ndarray, objectives: np.ndarray
+    run: Run, keys: Floats, open_keys: Floats, objectives: Floats
 ) -> tuple[list[float], list[float], list[Status]]:
     """The bound, gap and status of subsets with these keys."""
     gaps = 1 - np.minimum(open_keys / keys, 1.0)
     proven = (gaps <= run.tolerance) & (run.stopped != Status.HEURISTIC)
+    lowest = np.minimum(open_keys, keys)
+    if run.problem.objective in LOSSES:
+        lowest[lowest <= 2 * run.problem.ranking.floor] = 0.0
     # The ranking's nudge towards smaller subsets is taken back out of an unproven bound.
-    lowest = np.where(open_keys > 2 * run.problem.ranking.floor, np.minimum(open_keys, keys), 0.0)
     bounds = np.where(proven, objectives, run.problem.value(lowest * (1 - 2e-9)))
     unproven = run.stopped or (Status.GAP_LIMIT if run.options.gap else Status.UNCERTIFIED)
     statuses = [Status.OPTIMAL if done else unproven for done in proven]

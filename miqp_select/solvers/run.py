@@ -87,31 +87,30 @@ class Run:
 
     def open_keys(self) -> Floats:
         """By shelf, a lower bound on the key of every subset that is not in the pool."""
-        ranking, pool = self.problem.ranking, self.pool
-        keys = np.maximum(self.bounds, ranking.floor) * ranking.scale + ranking.shift
-        keys[np.isneginf(pool.cutoff)] = np.inf
-        keys = keys if self.problem.is_path else keys.min(keepdims=True)
-        # Pruning is against the last place in the pool, less the gap that the user allows.
-        return np.minimum(keys, np.where(pool.keys[:, -1] < np.inf, self._pruned_at(), np.inf))
-
-    def _pruned_at(self) -> Floats:
         ranking = self.problem.ranking
-        last = np.nan_to_num(self.pool.keys[:, -1])
-        return np.maximum(last * (1 - ranking.gap), ranking.floor)
+        keys = np.maximum(self.bounds, ranking.floor) * ranking.scale + ranking.shift
+        keys[np.isneginf(self.pool.cutoff)] = np.inf
+        keys = keys if self.problem.is_path else keys.min(keepdims=True)
+        pruned_at = np.maximum(self._keys_at(-1) * (1 - ranking.gap), ranking.floor)
+        return np.minimum(keys, pruned_at)
+
+    def _keys_at(self, place: int) -> Floats:
+        """By shelf, the key that a subset must beat to take that place."""
+        keys = self.pool.keys[:, place]
+        return np.minimum.accumulate(keys) if self.options.n_best == 1 else keys
 
     def is_proven(self) -> bool:
         """Whether all that is left to the search is to choose among ties."""
-        wanted = self.pool.keys[:, -1] * (1 - self.tolerance / 2)
-        return bool((self.open_keys() >= wanted).all())
+        return bool((self.open_keys() >= self._keys_at(-1) * (1 - self.tolerance / 2)).all())
 
     def progress(self) -> Progress:
-        best = self.pool.keys[:, 0]
+        best = self._keys_at(0)
         bound = np.minimum(best, self.open_keys())
         found = np.isfinite(best)
-        gaps = 1 - np.divide(bound, best, out=np.full(len(best), 2.0), where=found)
-        shelf = gaps.argmax()
+        gaps = 1 - np.divide(bound, best, out=np.zeros(len(best)), where=found)
+        shelf = np.where(found, gaps, -1).argmax()
         upper, lower = self.problem.value(np.array([best[shelf], bound[shelf]])).tolist()
-        return Progress(self.seconds, upper, lower, float(abs(gaps[shelf])), self.nodes)
+        return Progress(self.seconds, upper, lower, float(gaps[shelf]), self.nodes)
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from miqp_select.heuristics.neighbours import Neighbours
 from miqp_select.solvers.run import Run
 
 _PATIENCE = 4  # sizes that forward selection goes past its best
+_POLISH_SECONDS = 0.05  # at most, at one go: moves are slow with factors or folds
 _FEW_TERMS = 24  # up to here, the search is quicker than swaps on every size of a path
 
 
@@ -22,10 +23,12 @@ class WarmStart:
         self.run = run
         self._enabled = run.options.start is None and run.problem.n_terms > 0
         self._polished: set[bytes] = set()
+        self._until = np.inf  # when the moves under way must end
 
     @cached_property
     def _neighbours(self) -> Neighbours:
-        return Neighbours(self.run.problem, lambda: self.run.must_stop)
+        run = self.run
+        return Neighbours(run.problem, lambda: run.must_stop or run.seconds > self._until)
 
     @cached_property
     def _random(self) -> np.random.Generator:
@@ -38,7 +41,7 @@ class WarmStart:
             run.offer(problem.forced[None])
             run.offer(self._given()[None], "given")
             return
-        subsets, keys = [problem.forced], [np.inf]
+        subsets, keys, self._until = [problem.forced], [np.inf], run.seconds + 10 * _POLISH_SECONDS
         for subset, key in greedy(self._neighbours, problem.forced, adding=True):
             subsets.append(subset)
             keys.append(key)
@@ -62,17 +65,19 @@ class WarmStart:
         if not self._enabled:
             return
         until, shelves = run.seconds + seconds, np.flatnonzero(np.isfinite(pool.keys[:, 0]))
+        self._until = until + _POLISH_SECONDS
         for shelf in (*shelves, *shelves[::-1]):
             subset = pool.subsets[shelf, 0].copy()
-            if subset.tobytes() not in self._polished and not run.must_stop:
+            if subset.tobytes() not in self._polished and not self._neighbours.stop():
                 self._polished.add(subset.tobytes())
                 found = [polish(self._neighbours, subset, pool.keys[shelf, 0])[0]]
                 for adding in (True, False) if run.problem.is_path else ():
                     if step := next(greedy(self._neighbours, found[0], adding), None):
                         found.append(polish(self._neighbours, *step)[0])
                 run.offer(np.array(found))
+        self._until = until
         unproven = np.intersect1d(shelves, np.flatnonzero(run.open_keys() < pool.keys[:, 0]))
-        while len(unproven) and run.seconds < until and not run.must_stop:
+        while len(unproven) and not self._neighbours.stop():
             subset = self._shaken(pool.subsets[self._random.choice(unproven), 0])
             run.offer(polish(self._neighbours, subset, np.inf)[0][None])
 
@@ -89,6 +94,7 @@ class WarmStart:
         keys: Floats = run.offer(subsets, method)
         if not len(keys) or (problem.is_path and problem.n_terms <= _FEW_TERMS):
             return
+        self._until = run.seconds + _POLISH_SECONDS
         sizes = subsets.sum(axis=1) * problem.is_path
         order = np.lexsort((keys, sizes))
         leaders = order[np.unique(sizes[order], return_index=True)[1]]

@@ -10,13 +10,48 @@ from miqp_select.kernels.leaves import MAX_LEAF_TERMS
 from miqp_select.kernels.pool import Pool
 from miqp_select.kernels.scoring import Bench
 from miqp_select.kernels.search import search
-from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.space import Folds, Ranking, Space
+from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.validation_bound import SAFE_MULTIPLIER
 from miqp_select.problem import Problem
 
+LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
 _STACK_BYTES = 48 * 2**20
-TUNE = np.array([60,1,3,1,1,0.04,0.06,1,10,0.3,0.005,1,0.2,24,0.3,0.3,1,0,-.5,1,0,0,0,0,0.4,1,0.15,1,0,0], float)
+TUNE = np.array(
+    [
+        60,
+        1,
+        3,
+        1,
+        1,
+        0.04,
+        0.06,
+        1,
+        10,
+        0.3,
+        0.005,
+        1,
+        0.2,
+        24,
+        0.3,
+        0.3,
+        1,
+        0,
+        -0.5,
+        1,
+        0,
+        0,
+        0,
+        0,
+        0.4,
+        1,
+        0.15,
+        1,
+        0,
+        0,
+    ],
+    float,
+)
 
 
 class Subtree(NamedTuple):
@@ -68,7 +103,7 @@ def explore(
     stack, scratch = layout.allocate(space, folds, len(ranking.scale), depth)
     suspects = np.zeros((width + 64, MAX_LEAF_TERMS), np.int64)
     bench = Bench.for_problem(space, folds)
-    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, 1.0, TUNE)
+    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, LEAF_COST, TUNE)
     validation = True if len(space.data) > space.fit_rows else None
     lines, tally = [layout.TILT, layout.MULTIPLIER], scratch.tally[0]
     while subtrees and tally["work"] <= budget:

@@ -1,0 +1,1 @@
+"""Tries to make "optimal" false: random hard problems against an independent exhaustive search."""

@@ -1,0 +1,47 @@
+"""python -m benchmarks.campaign [--problems 20000] [--first 0]"""
+
+import argparse
+import collections
+import sys
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.campaign.checking import MODES, check
+from benchmarks.campaign.problems import draw
+
+SOLVERS = {"native": 0.82, "highs": 0.12, "enumerate": 0.04, "scip": 0.02}
+
+
+def attempt(seed: int, solver: str | None = None) -> tuple[str, str]:
+    """The solver that the seed picks, and how it did."""
+    random = np.random.default_rng([seed, 1])
+    solver = solver or str(random.choice(list(SOLVERS), p=list(SOLVERS.values())))
+    mode = str(random.choice(MODES))
+    case = draw(seed, constrained=solver != "native" and random.random() < 0.3)
+    if case.objective in ("press", "kfold") and solver in ("highs", "scip"):
+        solver = "enumerate"
+    try:
+        return solver, check(case, solver, mode)
+    except Exception as fault:
+        task = f"{case.kind}, {case.objective}, {solver}, {mode}, {', '.join(case.options)}"
+        print(f"seed {seed} ({task}): {type(fault).__name__}: {fault}", flush=True)
+        return solver, "FAULT"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--problems", type=int, default=20_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--solver", choices=SOLVERS, help="use this one alone")
+    given = parser.parse_args()
+    with threadpool_limits(1):
+        seeds = range(given.first, given.first + given.problems)
+        counts = collections.Counter(attempt(seed, given.solver) for seed in seeds)
+    for (solver, outcome), count in sorted(counts.items()):
+        print(f"{solver:10} {outcome:9} {count:6}")
+    return int(any(outcome == "FAULT" for _, outcome in counts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
