@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.label import ShortNameLabeler
 
+from miqp_select.arrays import Floats
 from miqp_select.errors import InputError, listing
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options
@@ -18,8 +20,16 @@ from miqp_select.solvers.mip.region import Untrusted, outer_region
 from miqp_select.terms import build_design
 
 INTERCEPT = "(intercept)"
-_SEARCH_OPTIONS = ("criterion", "solver", "start", "n_best", "time_limit", "gap", "progress")
-_SEARCH_OPTIONS += ("callback",)
+_SEARCH_OPTIONS = (
+    "criterion",
+    "solver",
+    "start",
+    "n_best",
+    "time_limit",
+    "gap",
+    "progress",
+    "callback",
+)
 
 
 def build_model(X: Any, y: Any = None, *, k: int | None = None, **options: Any) -> Any:
@@ -78,6 +88,18 @@ def solve_model(model: Any, **options: Any) -> Result:
     return result
 
 
+class _Model(pyo.ConcreteModel):
+    def write(
+        self, filename: Any = None, *given: Any, io_options: Any = None, **options: Any
+    ) -> Any:
+        """Name variables after the terms. Pyomo's own labels fail if two names, such as "a b" and
+        "a_b", differ only in characters that the format forbids."""
+        options |= io_options or {}
+        if options.pop("symbolic_solver_labels", str(filename).endswith((".lp", ".mps"))):
+            options.setdefault("labeler", ShortNameLabeler(240, "_", caseInsensitive=True))
+        return super().write(filename, *given, io_options=options)
+
+
 def _formulate(problem: Problem) -> Any:
     schema, reduction, space = problem.schema, problem.reduction, problem.space
     terms = [term.name for term in schema.terms]
@@ -90,7 +112,7 @@ def _formulate(problem: Problem) -> Any:
     coefs, slacks = _big_ms(problem)
     lower, upper = (dict(zip(columns, (m / per_unit).tolist(), strict=True)) for m in coefs)
 
-    model = pyo.ConcreteModel("best subset")
+    model = _Model("best subset")
     model.beta = beta = pyo.Var(constant + columns)
     model.z = z = pyo.Var(constant + terms, domain=pyo.Binary)
     slopes, chosen = [beta[j] for j in columns], [z[t] for t in terms]
@@ -106,8 +128,9 @@ def _formulate(problem: Problem) -> Any:
     for rule in schema.rules:
         model.rules.add(rule_holds(chosen, *rule))
     model.limits = pyo.ConstraintList()
-    for weights, _, limit in zip(*problem.constraints.rows if problem.constraints else ()):  # noqa: B905
-        model.limits.add((None, linear(weights, chosen), float(limit)))
+    if problem.constraints is not None:
+        for weights, _, limit in zip(*problem.constraints.rows, strict=True):
+            model.limits.add((None, linear(weights, chosen), float(limit)))
 
     # The rows enter through a triangular factor, which has the same sums of squares as they do.
     train, held_out = np.split(space.data[:, : space.starts[-1]], [space.fit_rows])
@@ -135,7 +158,7 @@ def _formulate(problem: Problem) -> Any:
     return model
 
 
-def _big_ms(problem: Problem) -> list[np.ndarray]:
+def _big_ms(problem: Problem) -> list[Floats]:
     if not problem.n_terms:
         raise InputError("There are no candidate terms, so there is no model. Exclude fewer.")
     try:

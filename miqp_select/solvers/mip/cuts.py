@@ -15,8 +15,8 @@ from miqp_select.kernels.space import FREE, IN
 from miqp_select.solvers.mip.master import LEVEL, Master, linear
 from miqp_select.solvers.mip.quadratic import Expansion, split_diagonal
 
-_RATIO = 1.5  # between one tangent point and the next, which misses a square by at most 4%
-_AROUND_PRICE = np.array([0.6, 1.0, 1.4, 2.0, 3.0])
+_RATIO = 1.3  # between one tangent point and the next, which misses a square by under 2%
+_AROUND_PRICE = np.array([0.6, 0.8, 1.0, 1.2, 1.5, 1.9, 2.4, 3.2])
 _AROUND_ANCHOR = np.array([0.75, 0.9, 1.0, 1.1, 1.25])
 _SMALLEST_POINT = 1e-4  # a tangent nearer 0 adds nothing that a solver could tell from noise
 
