@@ -61,9 +61,12 @@ class Batch:
         """
         options, alone = self.options, len(items) == 1
         limit = math.inf if options.time_limit is None else options.time_limit
-        deadline = clock() + share * max(self.began + limit - clock(), 0.0)
+        # A search with no time at all returns junk, so an earlier overrun cannot take it all.
+        budget = share * max(self.began + limit - clock(), limit / 10)
+        deadline = clock() + budget
         place = replace(options, n_jobs=1, client=None) if alone else options
         workers, watch = worker_count(place), _Watch(place.client)
+        least = budget / math.ceil(len(items) / workers) / 2
         # The design holds the data by now, and a cluster should not be sent it twice.
         own = replace(options, data=None, weights=None, test=None, progress=False, callback=watch)
         own = own if alone else replace(own, n_jobs=1, client=None)
@@ -74,8 +77,7 @@ class Batch:
             goes_on = not tasks or (clock() < deadline and not self.interrupted)
             return goes_on and len(tasks) < len(items) and len(running) < workers
 
-        # Tasks that filter warnings on several threads at once would leave their filters behind.
-        with open_executor(place) as executor, one_blas_thread(), warnings.catch_warnings():
+        with open_executor(place) as executor, one_blas_thread():
             try:
                 while running or may_begin():
                     try:
@@ -83,7 +85,9 @@ class Batch:
                             watch.stop.set()
                         while may_begin():
                             waves = math.ceil((len(items) - len(tasks)) / workers)
-                            timed = replace(own, time_limit=max(deadline - clock(), 0.0) / waves)
+                            timed = replace(
+                                own, time_limit=max((deadline - clock()) / waves, least)
+                            )
                             tasks.append(executor.submit(task, items[len(tasks)], timed))
                             running.add(tasks[-1])
                         done, running = wait(running, 0.2, FIRST_COMPLETED)

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from miqp_select.arrays import Floats
 from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
-from miqp_select.contest import METHODS, SELECTING, contest
+from miqp_select.contest import METHODS, SELECTING, Contest, contest
 from miqp_select.design import Design
 from miqp_select.errors import InputError, listing
 from miqp_select.held_out import (
     mean_and_error,
-    row_weights,
     rule_out,
-    without_unfittable,
+    unfittable,
 )
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, check_choice, check_number
@@ -38,7 +38,6 @@ class Entry(NamedTuple):
     difference: float  # from the exact search's MSE on the same rows
     paired_se: float
     ignores: tuple[str, ...]  # the constraints that it cannot honour
-    stopped_early: bool  # in any of its fits
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,43 +132,48 @@ def compare(
 
     [whole] = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)
     folds = batch.run(task, splits, "outer folds") if splits and not batch.interrupted else []
-    failed = {name: why for part in (*folds, whole) for name, why in part.failed.items()}
-    names = [name for name in ("exact", *contenders) if name not in failed]
-    if design.test is not None:
-        errors = np.array([whole.fits[name].errors for name in names]).T
-        weights = row_weights(design.test)
-    else:
-        held = [design.train.take(rows) for _, rows in splits[: len(folds)]]
-        weights = np.array([row_weights(sample).sum() for sample in held] or [1.0])
-        errors = np.full((len(weights), len(names)), np.nan)
-        for row, fold, sample in zip(errors, folds, held, strict=False):
-            row[:] = [np.average(fold.fits[n].errors, weights=sample.weights) for n in names]
-    scores = np.array(
-        [*mean_and_error(errors, weights), *mean_and_error(errors - errors[:, :1], weights)]
-    )
-    entries = tuple(
-        Entry(
-            name,
-            whole.fits[name].result,
-            whole.fits[name].seconds,
-            mse,
-            se,
-            difference,
-            paired_se,
-            _ignored(name, design, parsed),
-            any(getattr(part.fits[name].result, "stopped_early", 0) for part in (whole, *folds)),
-        )
-        for name, (mse, se, difference, paired_se) in zip(names, scores.T.tolist(), strict=True)
-    )
+    if batch.interrupted:  # a fold that was cut short would pair unlike with unlike
+        folds = [
+            fold
+            for fold in folds
+            if fold.exact.status != Status.INTERRUPTED and fold.fits.keys() >= whole.fits.keys()
+        ]
+    names = sorted(whole.fits, key=lambda name: name != "exact")
+    errors, weights = _fold_errors(folds, names) if splits else _row_errors(whole, names)
+    scores = [*mean_and_error(errors, weights), *mean_and_error(errors - errors[:, :1], weights)]
+    entries = []
+    for name, (mse, se, *paired) in zip(names, np.transpose(scores).tolist(), strict=True):
+        (result, _, seconds), ignores = whole.fits[name], _ignored(name, design, parsed)
+        entries.append(Entry(name, result, seconds, mse, se, paired[0], paired[1], ignores))
 
-    notes = [*whole.exact.notes, *(f"{name} is left out: {why}" for name, why in failed.items())]
-    if stopped := [entry.method for entry in entries if entry.stopped_early]:
-        notes.append(f"Stopped early, so their figures may wrong them: {listing(stopped, 30)}.")
+    notes = [*whole.exact.notes]
+    if rare := [design.schema.terms[t].name for t in unfittable(design, splits)] if splits else []:
+        notes.append(f"Not eligible in outer folds that lack a level or value: {listing(rare)}.")
+    failed = {name: why for part in (*folds, whole) for name, why in part.failed.items()}
+    for name, why in failed.items():
+        notes.append(f"{name} {'failed in a fold' if name in names else 'is left out'}. {why}")
     statuses, planned = [part.exact.status for part in (whole, *folds)], 1 + len(splits)
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
     warn_unless_all_proven(proven, planned, status)
     n_folds, seconds = len(folds) if splits else None, clock() - batch.began
-    return Comparison(whole.exact, entries, n_folds, status, proven, planned, seconds, tuple(notes))
+    return Comparison(
+        whole.exact, tuple(entries), n_folds, status, proven, planned, seconds, tuple(notes)
+    )
+
+
+def _row_errors(part: Contest, names: Sequence[str]) -> tuple[Floats, Floats]:
+    """Squared errors by test row and then by method, and the rows' weights."""
+    return np.transpose([part.fits[name].errors for name in names]), part.weights
+
+
+def _fold_errors(folds: Sequence[Contest], names: Sequence[str]) -> tuple[Floats, Floats]:
+    """Likewise by fold. NaN where a method failed, or if no fold was done."""
+    errors = np.full((len(folds) or 1, len(names)), np.nan)
+    for row, fold in zip(errors, folds, strict=False):
+        for i, name in enumerate(names):
+            if name in fold.fits:
+                row[i] = np.average(fold.fits[name].errors, weights=fold.weights)
+    return errors, np.array([fold.weights.sum() for fold in folds] or [1.0])
 
 
 def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[str, Any]:
@@ -188,10 +192,9 @@ def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[s
 
 
 def _prepared(design: Design, outer_folds: Any, row_groups: Any) -> tuple[Design, list[Split]]:
-    """The outer folds, and the design less the terms that unseen rows could not judge."""
+    """The design, less the terms that any test rows cannot judge, and any outer folds."""
     if design.test is None:
-        splits = make_splits(design, 5 if outer_folds is None else outer_folds, row_groups)
-        return without_unfittable(design, splits), splits
+        return design, make_splits(design, 5 if outer_folds is None else outer_folds, row_groups)
     if outer_folds is not None:
         raise InputError("Prediction is measured on test= or by outer_folds=. Give one of them.")
     return rule_out(design, dict(design.schema.untestable), "the training rows"), []

@@ -1,5 +1,6 @@
 """Every method of a comparison, fitted on one set of rows and judged on another."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,19 +12,20 @@ from sklearn.utils.validation import has_fit_parameter
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
-from miqp_select.held_out import ruled_out, squared_errors
+from miqp_select.held_out import row_weights, rule_out, ruled_out, squared_errors, unfittable
 from miqp_select.heuristics import shrinkage
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options
 from miqp_select.problem import build_problem
 from miqp_select.result import Result
 from miqp_select.rivals import selecting
+from miqp_select.rivals.result import RivalResult
 from miqp_select.rivals.shrinking import shrink
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
 from miqp_select.splits import Split, make_splits
 
-SELECTING: dict[str, Callable[[Run], Result]] = {
+SELECTING: dict[str, Callable[[Run], RivalResult]] = {
     "forward": lambda run: selecting.walk(run, "forward", from_full=False, both_ways=False),
     "backward": lambda run: selecting.walk(run, "backward", from_full=True, both_ways=False),
     "stepwise": lambda run: selecting.walk(run, "stepwise", from_full=False, both_ways=True),
@@ -44,7 +46,8 @@ class Fit(NamedTuple):
 class Contest(NamedTuple):
     exact: Result
     fits: dict[str, Fit]
-    failed: dict[str, str]  # why a method does not apply to these rows
+    failed: dict[str, str]  # why a method has no fit
+    weights: Floats  # of the unseen rows
 
 
 def contest(
@@ -62,21 +65,26 @@ def contest(
     """
     began, unseen = clock(), design.test or design.train.take(slice(0))
     if split is not None:
+        design = rule_out(design, unfittable(design, [split]), "a fold's training rows")
         design, unseen = design.take(split[0]), design.train.take(split[1])
     problem, fits, failed = build_problem(design, options), {}, {}
 
     def fit(name: str) -> Result:
+        limit = math.inf if options.time_limit is None else options.time_limit
         if name == "exact":
-            return solve(problem, options, began)
+            left = max(began + limit - clock(), limit / 3)
+            return solve(problem, replace(options, time_limit=left))
         if name in SHRINKING:
             splits = [] if design.validation else make_splits(design, inner_folds, row_groups)
             return shrink(design, options, name, getattr(shrinkage, name), splits)
-        left = max(began + (options.time_limit or 0.0) - clock(), 0.0)
-        own = replace(options, time_limit=left / 3)
         if name in SELECTING:
-            return SELECTING[name](Run(problem, own))
-        own = replace(own, k=None)
-        return selecting.full_ols(Run(problem.ranked_by(problem.objective, own), own))
+            found = SELECTING[name](Run(problem, replace(options, time_limit=limit / 3)))
+        else:
+            own = replace(options, k=None, time_limit=None)
+            found = selecting.full_ols(Run(problem.ranked_by(problem.objective, own), own))
+        if found.stopped_early:
+            raise InputError("It was stopped before it ended. Allow it more time.")
+        return found
 
     for name in (*contenders, "exact"):
         start = clock()
@@ -91,7 +99,7 @@ def contest(
             if name == "exact":
                 raise
             failed[name] = str(error)
-    return Contest(result, fits, failed)
+    return Contest(result, fits, failed, row_weights(unseen))
 
 
 def _estimator_errors(estimator: Any, design: Design, unseen: Sample) -> Floats:

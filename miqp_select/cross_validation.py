@@ -11,7 +11,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.design import Design, Rule, Schema
-from miqp_select.held_out import mean_and_error, row_weights, squared_errors, without_unfittable
+from miqp_select.held_out import mean_and_error, row_weights, rule_out, squared_errors, unfittable
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, check_choice, check_number
 from miqp_select.problem import build_problem
@@ -112,7 +112,7 @@ def best_subset_cv(
     batch = Batch("best_subset_cv", parsed)
     design = build_design(X, y, parsed)
     splits = make_splits(design, folds, row_groups)
-    design = without_unfittable(design, splits)
+    design = rule_out(design, unfittable(design, splits), "some fold's training rows")
     if max_k is None:
         fewest = min(row_count(design.take(train), parsed) for train, _ in splits)
         max_k = default_cap(design.schema, fewest)

@@ -35,8 +35,8 @@ def ruled_out(schema: Schema) -> Mask:
     return banned
 
 
-def without_unfittable(design: Design, splits: Sequence[Split]) -> Design:
-    """Rule out, and name, each term that some fold's training rows cannot determine."""
+def unfittable(design: Design, splits: Sequence[Split]) -> list[int]:
+    """The terms that some fold's training rows cannot determine."""
     schema, X = design.schema, design.train.X
     wide = [t for t, term in enumerate(schema.terms) if len(term.columns) > 1]
     firsts = [term.columns[0] for term in schema.terms]
@@ -50,7 +50,7 @@ def without_unfittable(design: Design, splits: Sequence[Split]) -> Design:
         return found
 
     short = np.min([ranks(train) for train, _ in splits], axis=0) < ranks(np.arange(len(X)))
-    return rule_out(design, np.flatnonzero(short).tolist(), "some fold's training rows")
+    return np.flatnonzero(short).tolist()
 
 
 def rule_out(design: Design, terms: Iterable[int], lacking: str) -> Design:

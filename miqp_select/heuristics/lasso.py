@@ -1,12 +1,38 @@
-"""The subsets on the lasso path."""
+"""The lasso path, and the subsets on it."""
 
+import contextlib
+import threading
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
-from miqp_select.arrays import Mask
+from miqp_select.arrays import Floats, Mask
 from miqp_select.held_out import ruled_out
 from miqp_select.problem import Problem
+
+_SCALE = 1e4  # LARS stops at an absolute penalty, so the response is scaled well above it
+_FILTERS = threading.Lock()
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Without scikit-learn's warnings of collinearity. Filters are global, so threads queue."""
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def lasso_knots(data: Floats, most: int, least: float = 0.0) -> tuple[Floats, Floats]:
+    """The penalty and the coefficients at each knot, for columns [y, X] of unit length.
+
+    There are about `most` knots at most, down to a penalty of `least` on half the RSS.
+    """
+    from sklearn.linear_model import lars_path
+
+    X, y, unit = data[:, 1:], _SCALE * data[:, 0], _SCALE / len(data)
+    with quietly():
+        alphas, _, coefs = lars_path(X, y, method="lasso", max_iter=most, alpha_min=least * unit)
+    return alphas / unit, coefs.T / _SCALE
 
 
 def lasso_subsets(problem: Problem, most: int) -> Mask:
@@ -15,16 +41,11 @@ def lasso_subsets(problem: Problem, most: int) -> Mask:
     A group counts as chosen once any of its columns is. Banned terms are in none, and other
     rules are not taken into account.
     """
-    from sklearn.linear_model import lars_path
-
     space, forced = problem.space, problem.forced
     data = space.data[: space.fit_rows, : space.starts[-1]]
-    if (banned := ruled_out(problem.schema)).any():
-        data = data * np.append(True, ~banned[problem.owners])
+    data = data * np.append(True, ~ruled_out(problem.schema)[problem.owners])
     if forced.any():
         fixed = data[:, 1:][:, forced[problem.owners]]
         data = data - fixed @ np.linalg.lstsq(fixed, data, rcond=None)[0]
-    with warnings.catch_warnings(action="ignore"):  # a poor path only makes a poor start
-        # LARS stops at an absolute penalty, so the response is scaled well above it.
-        coefs = lars_path(data[:, 1:], 1e4 * data[:, 0], method="lasso", max_iter=most + 2)[2]
-    return np.logical_or.reduceat(coefs != 0, space.starts[:-1] - 1).T | forced
+    coefs = lasso_knots(data, most + 2)[1]
+    return np.logical_or.reduceat(coefs != 0, space.starts[:-1] - 1, axis=1) | forced

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.linear_model import enet_path, ridge_regression
 
 from miqp_select.arrays import Floats
+from miqp_select.heuristics.lasso import lasso_knots, quietly
 
 _GRID = 100
 
@@ -31,14 +32,21 @@ def elastic_net(data: Floats, top: float, l1_ratio: float = 0.5) -> Fits:
     # scikit-learn divides the RSS by the number of rows that it sees.
     data = np.asfortranarray(data * np.sqrt(len(data)))
     X, y = data[:, 1:], data[:, 0]
-    # The default tolerance and effort stop short on correlated columns.
-    effort = {"tol": 1e-5, "max_iter": 100_000, "precompute": True}
-    coefs = enet_path(X, y, l1_ratio=l1_ratio, alphas=alphas, **effort)[1]
+    with quietly():
+        coefs = enet_path(X, y, l1_ratio=l1_ratio, alphas=alphas, tol=1e-5, precompute=True)[1]
     return Fits(coefs.T, [{"alpha": alpha} for alpha in alphas.tolist()])
 
 
 def lasso(data: Floats, top: float) -> Fits:
-    return elastic_net(data, top, l1_ratio=1.0)
+    """By LARS, since coordinate descent crawls on correlated columns."""
+    alphas = top * np.geomspace(1, 1e-3, _GRID)
+    knots, coefs = lasso_knots(data, 20 * data.shape[1], alphas[-1])
+    between = np.array([np.interp(-alphas, -knots, column) for column in coefs.T]).T
+    between[np.abs(between) < 1e-12] = 0.0  # rounding at a knot must not select a column
+    slopes = (data[:, 0] - between @ data[:, 1:].T) @ data[:, 1:]
+    if (np.abs(slopes).max(axis=1) > 1.001 * alphas).any():  # LARS can fail on dependent dummies
+        return elastic_net(data, top, l1_ratio=1.0)
+    return Fits(between, [{"alpha": alpha} for alpha in alphas.tolist()])
 
 
 def relaxed_lasso(data: Floats, top: float) -> Fits:

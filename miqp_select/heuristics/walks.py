@@ -35,7 +35,7 @@ def fullest(problem: Problem, stop: Stop) -> Mask:
             "method that starts from the empty model, or exclude some terms."
         )
     subset, count = np.ones(problem.n_terms, bool), -1
-    if problem.full_rank and np.isfinite(problem.score(subset[None])[0][0]):
+    if np.isfinite(problem.score(subset[None])[0][0]):
         return subset
     subset = problem.forced
     while count < (count := int(subset.sum())):

@@ -71,3 +71,10 @@ def test_methods_that_do_not_apply_are_left_out_by_name():
 def test_refusals(arrays, options, message):
     with pytest.raises(InputError, match=message):
         compare(*arrays, **options)
+
+
+def test_a_rare_level_costs_its_term_only_the_fold_that_lacks_it(frame):
+    frame.loc[0, "g"] = "rare"
+    found = compare(frame, "y", methods=["forward"])
+    assert found.result.terms == best_subset(frame, "y").terms == ("a", "g")
+    assert found.notes[-1].endswith("lack a level or value: g.")

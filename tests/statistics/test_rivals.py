@@ -159,3 +159,16 @@ def test_constant_columns_and_a_constant_response(arrays, method):
 def test_refusals(arrays, method, options, message):
     with pytest.raises(InputError, match=message):
         method(*arrays, **options)
+
+
+@pytest.mark.parametrize("rows", [20, 200])
+def test_lasso_meets_its_optimality_conditions_on_dependent_columns(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 30)).cumsum(axis=1)
+    X = np.column_stack([X, X[:, 3], X[:, 3] + X[:, 20]])
+    y = X[:, 3] - X[:, 20] + rng.normal(size=rows)
+    found = rivals.lasso(X, y)
+    slopes = StandardScaler().fit_transform(X).T @ (y - found.predict(X)) / rows / y.std()
+    alpha = dict(found.tuning)["alpha"]
+    assert np.abs(slopes).max() == pytest.approx(alpha)
+    assert slopes[found.support] == pytest.approx(alpha * np.sign(found.coef[found.support]))
