@@ -1,0 +1,1 @@
+"""Seeded studies. Each writes its page and figure under docs/studies/ from what it measures."""
