@@ -7,6 +7,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
+from miqp_select.errors import InputError
 from miqp_select.held_out import row_weights, ruled_out
 from miqp_select.heuristics.shrinkage import Method
 from miqp_select.options import Options
@@ -45,6 +46,10 @@ def shrink(
     best = int(errors.argmin())
 
     scaled = fits.coefs[best] * data[:, 1:].any(axis=0)
+    subset = np.logical_or.reduceat(scaled != 0, starts[:-1] - 1)
+    for term, reason in schema.untestable if design.test is not None else ():
+        if subset[term]:
+            raise InputError(reason)
     fit = problem.in_user_units(scaled[None], (data[:, 0] - data[:, 1:] @ scaled)[None])
     loss = fit.rss[0]
     if design.validation is not None:
@@ -53,7 +58,7 @@ def shrink(
     return finish(
         run,
         name,
-        subset=np.logical_or.reduceat(scaled != 0, starts[:-1] - 1),
+        subset=subset,
         coef=fit.coef[0],
         intercept=float(fit.intercept[0]),
         rss=float(fit.rss[0]),

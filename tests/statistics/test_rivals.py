@@ -172,3 +172,9 @@ def test_lasso_meets_its_optimality_conditions_on_dependent_columns(rows):
     alpha = dict(found.tuning)["alpha"]
     assert np.abs(slopes).max() == pytest.approx(alpha)
     assert slopes[found.support] == pytest.approx(alpha * np.sign(found.coef[found.support]))
+
+
+def test_shrinkage_gives_no_test_error_for_an_unseen_level(frame):
+    frame.loc[89, "g"] = "new"
+    with pytest.raises(InputError, match="level 'new' of 'g'"):
+        rivals.ridge(frame[:60], "y", test=frame[60:])
