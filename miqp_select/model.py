@@ -130,7 +130,8 @@ def _formulate(problem: Problem) -> Any:
     model.limits = pyo.ConstraintList()
     if problem.constraints is not None:
         for weights, _, limit in zip(*problem.constraints.rows, strict=True):
-            model.limits.add((None, linear(weights, chosen), float(limit)))
+            if weights.any():
+                model.limits.add(linear(weights, chosen) <= float(limit))
 
     # The rows enter through a triangular factor, which has the same sums of squares as they do.
     train, held_out = np.split(space.data[:, : space.starts[-1]], [space.fit_rows])

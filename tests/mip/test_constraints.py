@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from miqp_select import InputError, best_subset, best_subset_path
+from miqp_select.solvers.mip import root
 
 COSTS = np.array([5, 4, 1, 1, 2, 1, 3, 1.0])
 CASES = {
@@ -39,10 +40,12 @@ def test_a_path_ends_where_the_budget_does(make_data, either_way):
     assert (path.status, [fit.size for fit in path]) == ("optimal", [0, 1, 2, 3])
 
 
-def test_many_forbidden_subsets_that_fit_better_fix_nothing(make_data):
-    X, y = make_data(p=30)
-    options = {"k": 3, "at_most_one": [[0, 1, 2, 3]], "signs": {0: "-"}}
-    fit = best_subset(X, y, **options)
+@pytest.mark.parametrize("spare_places", [1, 200])
+def test_forbidden_subsets_that_fit_better_fix_nothing(make_data, monkeypatch, spare_places):
+    monkeypatch.setattr(root, "_SPARE_PLACES", spare_places)
+    X, y = make_data(n=200, p=12)
+    options = {"k": 3, "at_most_one": [[0, 1, 2, 3]], "signs": {0: "-", 1: "+"}}
+    fit = best_subset(X, y, start=[], **options)
     assert fit.status == "optimal"
     assert fit.rss == pytest.approx(best_subset(X, y, solver="enumerate", **options).rss)
 

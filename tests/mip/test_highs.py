@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import highspy
 import numpy as np
@@ -93,6 +94,20 @@ def test_a_stop_inside_a_milp_keeps_the_best_subset(make_data, highs_alone, monk
         fit = best_subset(X, y, k=20, solver="highs", time_limit=limit, callback=callback)
     assert fit.status == ("time_limit" if limit else "interrupted")
     assert 0 < fit.bound < fit.rss
+
+
+def test_threads_solve_side_by_side_and_keep_their_output(make_data, highs_alone, capfd):
+    X, y = make_data()
+
+    def solve(k):
+        return best_subset(X, y, k=k, solver="highs", callback=lambda _: print("seen", k))
+
+    with ThreadPoolExecutor(3) as executor:
+        fits = list(executor.map(solve, range(2, 8)))
+    assert [fit.terms for fit in fits] == [best_subset(X, y, k=k).terms for k in range(2, 8)]
+    output = capfd.readouterr().out
+    assert output.count("seen") == sum(len(fit.history) - 1 for fit in fits)
+    assert "HiGHS" not in output
 
 
 def test_cross_validated_errors_are_refused(make_data):

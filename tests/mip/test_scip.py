@@ -13,7 +13,7 @@ pytest.importorskip("pyscipopt")
         {"k": 3},
         {"criterion": "bic", "start": []},
         {"k": 2, "n_best": 2, "signs": "+", "at_most_one": [[0, 2]]},
-        {"validation": 20},
+        {"validation": 20, "costs": [0] * 6, "budget": 0},
     ],
     ids=str,
 )

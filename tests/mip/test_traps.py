@@ -52,7 +52,7 @@ def test_no_proof_is_claimed_on_collinear_columns(make_data, distance, cause):
     X, y = make_data()
     X[:, 7] = X[:, 0] + X[:, 1] + distance * X[:, 7]
     with pytest.warns(NotProvenWarning, match=f"{cause}.*native.*ridge.*coef_bounds"):
-        fit = best_subset(X, y, k=3, solver="highs")
+        fit = best_subset(X, y, k=3, solver="highs", gap=1e-4)
     assert fit.status == "uncertified"
     assert fit.bound <= best_subset(X, y, k=3).rss
 

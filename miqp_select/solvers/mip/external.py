@@ -1,5 +1,6 @@
 """Any other Pyomo solver that takes a MIQP. It gets the quadratic loss itself."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +12,11 @@ from pyomo.opt import TerminationCondition
 from miqp_select.arrays import Floats, Mask
 from miqp_select.errors import InputError, suggestion
 from miqp_select.result import Status
-from miqp_select.solvers.mip.master import LOADING, PRECISION, Answer, Master, linear
+from miqp_select.solvers.mip.master import PRECISION, Answer, Master, linear
 from miqp_select.solvers.mip.quadratic import Expansion
 from miqp_select.solvers.run import Run
 
+_ONE_AT_A_TIME = threading.Lock()  # Pyomo redirects the whole process's output around a solve
 _WITH_BOUND = (TerminationCondition.optimal, TerminationCondition.maxTimeLimit)
 _INTERRUPTED = (TerminationCondition.userInterrupt, TerminationCondition.resourceInterrupt)
 
@@ -47,7 +49,7 @@ class ExternalSolver:
         master, solver = self.master, pyo.SolverFactory(self.name)
         master.start_from(start)
         try:
-            with LOADING:
+            with _ONE_AT_A_TIME:
                 settings = self._settings(solver, warm=start is not None)
                 results = solver.solve(master.model, load_solutions=False, **settings)
         except Exception as error:

@@ -11,7 +11,7 @@ from pyomo.contrib.solver.solvers.highs import Highs
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.solvers.mip.cuts import OuterApproximation
-from miqp_select.solvers.mip.master import LOADING, PRECISION, Answer, Master, Selection
+from miqp_select.solvers.mip.master import PRECISION, Answer, Master, Selection
 
 OPTIONS = {
     "output_flag": False,
@@ -40,6 +40,13 @@ _Status = highspy.HighsModelStatus
 class Milp(Highs):
     """A model that stays in HiGHS while rows are added to it."""
 
+    def set_instance(self, model: Any) -> None:
+        """As Pyomo's, but without redirecting the process's output, which breaks other threads."""
+        self._model, self._solver_model = model, highspy.Highs()
+        for name, value in OPTIONS.items():
+            self._solver_model.setOptionValue(name, value)
+        self.add_block(model)
+
     def search(self, selection: Selection, watch: Callable[[Answer], bool]) -> Answer:
         """Solve, from the start that the binaries hold, if any.
 
@@ -49,12 +56,9 @@ class Milp(Highs):
         if self._model is selection.model:
             self.update()
         else:
-            with LOADING:
-                self.set_instance(selection.model)
+            self.set_instance(selection.model)
         highs, stop, latest = self._solver_model, threading.Event(), [Answer([], -np.inf, 0)]
         places = [self._pyomo_var_to_solver_var_map[id(z)] for z in selection.z]
-        for name, value in OPTIONS.items():
-            highs.setOptionValue(name, value)
 
         def keep(values: Any) -> None:
             latest[0].subsets.append(np.asarray(values)[places] > 0.5)

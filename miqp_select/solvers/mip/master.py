@@ -5,7 +5,6 @@ scaled to LEVEL and each coefficient to at most 1, a solver's absolute tolerance
 any data, and its relative gap, taken of a number near 0, hides nothing.
 """
 
-import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -20,7 +19,6 @@ from miqp_select.solvers.mip.region import Region, check_scale
 
 LEVEL = 1000.0
 PRECISION = 4e-7 * LEVEL  # a bound this far below 0 still closes a band
-LOADING = threading.Lock()  # Pyomo redirects the output of the whole process around a solver
 
 
 class Answer(NamedTuple):
@@ -65,8 +63,10 @@ class Selection:
 
     def limit(self, weights: Floats, variables: list[Any], limit: float) -> None:
         """Add `weights @ variables <= limit`, in whatever units it came."""
-        size = np.abs(weights).max(initial=0.0) or abs(limit) or 1.0
-        self.add((None, linear(weights / size, variables), float(limit / size)))
+        if size := np.abs(weights).max(initial=0.0):
+            self.add(linear(weights / size, variables) <= float(limit / size))
+        elif limit < 0:  # never met, but not every solver takes a row with no variable
+            self.add(self.z[0] <= -1)
 
     def has(self, subset: Mask) -> bool:
         return bool(subset[self.state == IN].all() and not subset[self.state == OUT].any())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from miqp_select.arrays import Mask
+from miqp_select.held_out import ruled_out
 from miqp_select.kernels.pool import Pool
 from miqp_select.kernels.space import FREE, IN, OUT
 from miqp_select.solvers.native.subtrees import Instance, Subtree, explore
@@ -15,9 +16,9 @@ _REPORT_SECONDS = 0.2
 
 def plain_root(run: Run, band: Mask) -> Subtree:
     """No tilt, and nothing fixed but what a rule fixes outright."""
-    root, rules = Subtree.root(run.problem), run.problem.schema.rules
+    root = Subtree.root(run.problem)
     root.state[run.problem.forced] = IN
-    root.state[[rule.given[0] for rule in rules if len(rule.given) == 1 and not rule.one_of]] = OUT
+    root.state[ruled_out(run.problem.schema)] = OUT
     return root._replace(bounds=np.where(band, run.bounds, np.inf))
 
 
@@ -61,7 +62,8 @@ def _bounded(run: Run, root: Subtree) -> Subtree:
     """
     pool = _with_spare_places(run.pool) if run.problem.constrained else run.pool
     report = explore(Instance.of(run.problem), [root], pool, _BUDGET, descend=False)
-    run.offer(report.pool.subsets[report.pool.keys < pool.keys])
+    changed = (report.pool.keys < pool.keys) | (report.pool.subsets != pool.subsets).any(axis=2)
+    run.offer(report.pool.subsets[changed])
     if (report.pool.cutoff < run.pool.cutoff)[root.bounds < np.inf].any():
         return root
     if not report.open:

@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 from miqp_select.arrays import Floats, Mask
 from miqp_select.errors import InputError
 from miqp_select.kernels.space import FREE, IN
+from miqp_select.result import Status
 from miqp_select.solvers.mip.external import ExternalSolver, installed_name
 from miqp_select.solvers.mip.highs import HighsSolver, Milp
 from miqp_select.solvers.mip.master import LEVEL, PRECISION, Answer, Master, Selection
@@ -47,6 +48,7 @@ class _Search:
         self.warm_up()
         if self.external is None:  # so that the first report has a bound for every size
             run.bounds = native_root(run, self.open, probe=False).bounds
+        self.starts.improve(_POLISH_SECONDS)
         wanted, cause = np.ones(len(shelves), bool), None
         while (sizes := wanted & self.open).any() and not run.should_stop():
             first, cutoff = sizes.argmax(), run.pool.cutoff
@@ -73,11 +75,10 @@ class _Search:
                     "include and the rules. Relax one of them."
                 )
             self.offer(answer.subsets)
-        self.starts.improve(_POLISH_SECONDS)
 
     def give_up(self, cause: Untrusted) -> None:
         run = self.run
-        self.starts.improve(10 * _POLISH_SECONDS)
+        self.starts.improve(4 * _POLISH_SECONDS)
         other = "enumerate" if run.problem.constrained else "native"
         note = (
             f"A MIP solver's bound is no proof here, since {cause}. For a proof, use "
@@ -87,6 +88,7 @@ class _Search:
             raise InputError(f"No subset that meets the constraints was found. {note}")
         if not run.is_proven():
             run.notes.append(note)
+            run.stopped = run.stopped or Status.UNCERTIFIED  # even if the user allowed a gap
 
     def tighten(self, band: Mask) -> None:
         """Work on the band until it is closed, its cutoffs fall, or the run must stop."""
