@@ -80,13 +80,14 @@ class Constraints:
 
     def admit(self, subsets: Mask) -> Mask:
         """Whether each subset meets the rows that have no coefficient in them."""
-        return (self.rows.where(on_coefficients=False).room(subsets) >= 0).all(axis=1)
+        return self.rows.where(on_coefficients=False).room(subsets).min(axis=1, initial=0.0) >= 0
 
     def hold(self, subsets: Mask, used: Mask, coefs: Floats) -> Mask:
         """Whether the coefficients of each subset, which has the `used` columns, are allowed."""
         rows = self.rows.where(on_coefficients=True)
         inside = ~used | ((self.lower <= coefs) & (coefs <= self.upper))
-        return inside.all(axis=1) & (coefs @ rows.coefs.T <= rows.room(subsets)).all(axis=1)
+        met = np.hstack([inside, coefs @ rows.coefs.T <= rows.room(subsets)])
+        return np.asarray(met.all(axis=1))
 
     def fit(self, data: Floats, subset: Mask, used: Mask) -> Floats:
         """The allowed coefficients that best fit column 0 of `data`. NaN if none are allowed."""

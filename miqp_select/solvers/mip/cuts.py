@@ -81,5 +81,5 @@ class OuterApproximation:
             return 0.0
         bent = np.linalg.solve(master.form[1:, 1:] - self.split @ self.split.T, tilt)
         room = max(master.sizes[-1] - master.widths[master.state == IN].sum(), 1)
-        slope = np.ptp(master.cutoffs) / max(np.ptp(master.sizes), 1)
+        slope = np.ptp(master.cutoffs) / max(int(np.ptp(master.sizes)), 1)
         return max(np.sqrt(slope), abs(bent @ master.form[1:, 0]) / (bent @ tilt + room))

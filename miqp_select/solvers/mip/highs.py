@@ -13,7 +13,7 @@ from miqp_select.arrays import Floats, Mask
 from miqp_select.solvers.mip.cuts import OuterApproximation
 from miqp_select.solvers.mip.master import PRECISION, Answer, Master, Selection
 
-OPTIONS = {
+OPTIONS: dict[str, float | str] = {
     "output_flag": False,
     "threads": 1,
     "mip_rel_gap": 0.0,

@@ -93,7 +93,7 @@ def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float
     data, fit_rows = space.data[:, : space.starts[-1]], space.fit_rows
     allowed, tied = _allowed(problem), np.zeros(len(owners), bool)
     if problem.constraints is not None:
-        tied = problem.constraints.rows.coefs.any(axis=0)
+        tied |= problem.constraints.rows.coefs.any(axis=0)
     live = (data[:fit_rows, 1:].any(axis=0) | tied) & (state[owners] != OUT)
     boxed = _needs_box(problem, data[:fit_rows, 1:], live, allowed)
     bound = tied | np.isfinite(allowed).any(axis=0)
@@ -128,7 +128,7 @@ def outer_region(problem: Problem) -> list[Floats]:
     """A Region's `coefs` and `slacks` for all columns, which hold for the fit of every subset."""
     space, width = problem.space, len(problem.owners)
     train, held_out = np.split(space.data[:, : width + 1], [space.fit_rows])
-    allowed, live = _allowed(problem), train[:, 1:].any(axis=0)
+    allowed, live = _allowed(problem), np.count_nonzero(train[:, 1:], axis=0) > 0
     box = _with_zero(allowed[:, live]) if _needs_box(problem, train[:, 1:], live, allowed) else None
     train, held_out = train[:, np.append(True, live)], held_out[:, np.append(True, live)]
     form = loss_form(train, held_out, np.ones(live.sum()))
@@ -174,7 +174,7 @@ def _box_rows(box: Floats) -> Floats:
     finite = np.isfinite(box).all(axis=0)
     lower, upper = box[:, finite]
     weights = 1 / np.maximum((upper - lower) / 2, 1.0) / np.sqrt(max(finite.sum(), 1))
-    return np.column_stack([(lower + upper) / 2, np.eye(len(finite))[finite]]) * weights[:, None]
+    return np.column_stack([(lower + upper) / 2, np.eye(box.shape[1])[finite]]) * weights[:, None]
 
 
 def _projected(data: Floats, fit_rows: int, settled: Mask, columns: Ints) -> list[Floats]:
@@ -195,7 +195,7 @@ def _spans(
     else:
         functions, offsets = np.vstack([functions, A.T @ A]), np.append(offsets, A.T @ y)
         # Every fit is at right angles to its residual, so it is on the sphere with diameter y.
-        facts = [(np.column_stack([y / 2, A]), y @ y / 4)]
+        facts = [(np.column_stack([y / 2, A]), float(y @ y) / 4)]
         if condition(held_out[:, 1:]) <= MAX_CONDITION:
             facts.append((held_out, level))
         if condition(form[1:, 1:]) <= MAX_CONDITION**2:

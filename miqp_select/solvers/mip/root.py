@@ -32,14 +32,12 @@ def native_root(run: Run, band: Mask, probe: bool) -> Subtree:
     best = run.pool.subsets[run.problem.ranking.shelf[band.argmax()], 0]
     while fixed:
         fixed = False
-        for term in np.flatnonzero(root.state == FREE):
+        for term in np.flatnonzero(root.state == FREE).tolist():
             due = not run.history or run.seconds > run.history[-1].seconds + _REPORT_SECONDS
             if _is_closed(run, root) or (run.should_stop() if due else run.must_stop):
                 return root
             usual = IN if best[term] else OUT
-            if root.state[term] == FREE and _is_closed(
-                run, _bounded(run, _fix(root, term, -usual))
-            ):
+            if _is_closed(run, _bounded(run, _fix(root, term, -usual))):
                 root, fixed = _fix(root, term, usual), True
         root = _bounded(run, root)
     return root
