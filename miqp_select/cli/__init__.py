@@ -15,14 +15,16 @@ import sys
 from collections.abc import Sequence
 
 from miqp_select.cli.commands import app
+from miqp_select.cli.exits import guarded
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    # A stream that the shell closed is None, and print would send notes to stdout in its place.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     try:
-        app(arguments, prog_name="miqp-select")
+        return guarded(lambda: app(arguments, prog_name="miqp-select"))
     except SystemExit as stop:
         return int(stop.code or 0)
-    return 0

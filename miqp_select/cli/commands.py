@@ -56,6 +56,7 @@ def command(function: Callable[..., Exit]) -> None:
             )
             for name, group in groups.items()
         }
+        # Guarded within Typer too, which has its own ideas of a closed pipe.
         raise typer.Exit(guarded(lambda: function(**grouped, **given)))
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
@@ -80,14 +81,15 @@ def fit(
     k: Size = None,
     goal: Objective,
     cv: Annotated[
-        int | None, objective("Choose the size by cross-validation, up to --k.", metavar="FOLDS")
+        int | None,
+        objective("Choose the size by cross-validation, up to --k.", metavar="FOLDS", min=2),
     ] = None,
     rule: Annotated[
         str | None,
         objective("With --cv: the lowest error, or the smallest size near it.", metavar="min|1se"),
     ] = None,
     stability: Annotated[
-        int | None, objective("Repeat the search on this many half-samples.", metavar="N")
+        int | None, objective("Repeat the search on this many half-samples.", metavar="N", min=1)
     ] = None,
     search: Search,
     save: Save = None,
@@ -159,13 +161,13 @@ def compare(
     goal: Objective,
     methods: Annotated[Names, objective("Only these rivals.", metavar="A,B")] = None,
     outer_folds: Annotated[
-        int | None, objective("The folds that measure prediction (5).", metavar="N")
+        int | None, objective("The folds that measure prediction (5).", metavar="N", min=2)
     ] = None,
     search: Search,
     output: Output,
     reading: Reading,
 ) -> Exit:
-    """Set the exact search beside stepwise selection, the lasso and others, within 60 s."""
+    """Set the exact search beside stepwise selection, the lasso and others."""
     from miqp_select.cli import searching, task
 
     job = task.prepare(file, reading, columns, terms, goal, search, output)

@@ -8,9 +8,9 @@ import typer
 
 
 def _panel(title: str) -> Any:
-    def flag(description: str, *names: str, metavar: str | None = None) -> Any:
+    def flag(description: str, *names: str, **settings: Any) -> Any:
         return typer.Option(
-            *names, help=description, metavar=metavar, rich_help_panel=title, show_default=False
+            *names, help=description, rich_help_panel=title, show_default=False, **settings
         )
 
     return flag
@@ -41,8 +41,8 @@ class Reading:
     thousands: Annotated[str, _file("Between thousands: , . or a space.", metavar="CHAR")] = ""
     encoding: Annotated[str, _file("If not UTF-8: cp1252, utf-16...", metavar="NAME")] = "utf-8"
     sheet: Annotated[str | None, _file("The workbook's sheet.", metavar="NAME")] = None
-    skip: Annotated[int, _file("Rows to ignore above the header.", metavar="N")] = 0
-    footer: Annotated[int | None, _file("Rows to ignore at the end.", metavar="N")] = None
+    skip: Annotated[int, _file("Rows to ignore above the header.", metavar="N", min=0)] = 0
+    footer: Annotated[int | None, _file("Rows to ignore at the end.", metavar="N", min=0)] = None
     na: Annotated[Names, _file("A value that marks a gap. Repeat for more.", metavar="TEXT")] = None
 
 

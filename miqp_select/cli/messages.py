@@ -9,6 +9,7 @@ _FLAGS = {
         *("time_limit", "gap", "checkpoint", "validation", "test", "weights", "missing"),
         *("include", "hierarchy", "interactions", "powers", "logs", "lags", "seasons", "time"),
         *("panel", "costs", "budget", "signs", "at_most_one", "at_least_one", "rule"),
+        *("methods", "outer_folds"),
     )
 } | {"n_jobs": "--jobs", "client": "--scheduler", "exclude": "--drop", "y": "--target"}
 _OPTION = "|".join(_FLAGS)
@@ -18,7 +19,11 @@ _REWORDINGS = (
     (r"row \d+ \(index (\d+)\)", r"row \1"),
     (r" If a level is spelt None or NA, read the file with .*", ""),
     (r"Call \.best\(.*\) on the path\.", "Its table shows them all; fit takes one."),
-    (r"\bbest_subset_cv\b", "fit --cv 10"),
+    (r"\bbest_subset_cv\b", "fit --cv"),
+    (r"\bselection_stability\b", "fit --stability"),
+    (r"\bbest_subset\b", "a plain fit"),
+    (r"\bsave\(\)", "fit --save"),
+    (r"=\.\.\.", "="),
     (r"seasons=\{'(.*?)': 'month'\}", r"--seasons \1=month"),
     (r"put it in C\(\) in a formula", "put it in C() in --formula"),
     (r"Convert it with pandas\.to_datetime.*", "Write them in that form."),

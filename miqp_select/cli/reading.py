@@ -19,6 +19,9 @@ from miqp_select.errors import InputError, listing
 from miqp_select.terms.names import find
 
 _SEPARATORS = ",;\t|"
+# Before version 3.1, pandas loses the last digits of numbers unless it is asked not to.
+_IS_OLD = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -42,8 +45,6 @@ def read(path: Path, flags: Reading, levels: Mapping[str, Collection[str]] | Non
             f"{notation.flags}: the decimal mark is '.' or ',', and thousands are separated by "
             "the other one or by a space."
         )
-    if min(flags.skip, flags.footer or 0) < 0:
-        raise InputError("--skip and --footer take a number of rows, 0 or more.")
     try:
         return _sheet(path, flags, notation, levels or {})
     except InputError as error:
@@ -160,8 +161,8 @@ def _delimited(
         na_values=[""],
         skipinitialspace=True,
         skip_blank_lines=False,
-        float_precision="round_trip",
         low_memory=False,
+        **_EXACT,
     )
     return grid.set_axis([row.number for row in body]).set_axis(header, axis=1), sep == ";"
 

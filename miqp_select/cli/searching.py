@@ -93,7 +93,7 @@ def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) 
 
 def _folds(task: Task, count: int | None) -> Any:
     """Random folds of a time series would train on the future."""
-    if count is None or count < 2 or not task.options.keys() & {"time", "lags"}:
+    if count is None or not task.options.keys() & {"time", "lags"}:
         return count
     from sklearn.model_selection import TimeSeriesSplit
 

@@ -95,6 +95,7 @@ def prepare(
     if columns.target in dropped:
         raise InputError(f"{columns.target!r} is both the --target and in --drop. Choose one.")
     sheet.check(used)
+    frame = frame.loc[:, ~frame.columns.duplicated()]  # by now, none of these is used
 
     options = _term_options(terms, frame.columns) | asdict(goal)
     options |= {"exclude": dropped or None, "criterion": _number(goal.criterion)}
@@ -159,9 +160,11 @@ def _term_options(terms: Terms, columns: Collection[str]) -> dict[str, Any]:
 def _connected(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'miqp-select[dask]'.") from None
     try:
+        resolve_address(address)  # a Client that fails on this prints a traceback as it dies
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(

@@ -8,7 +8,7 @@ from miqp_select.batch import proof_count
 from miqp_select.cross_validation import CrossValidation
 from miqp_select.errors import InputError, listing
 from miqp_select.reporting.tables import coefficient_table, top_models
-from miqp_select.result import Path, Result, Status, label
+from miqp_select.result import Path, Result, Status, cap_note, label
 from miqp_select.stability import Stability
 
 if TYPE_CHECKING:
@@ -103,6 +103,8 @@ def _path(path: Path) -> Outline:
     if any(fit.runners_up for fit in path):
         tables["The best models of each size"] = pd.concat(map(top_models, path)).reset_index()
     notes = last.notes
+    if table["best_by"].iloc[-1]:
+        notes += cap_note(last.size, path.max_k, len(last.schema.terms))
     if path.criteria and any(fit.df != fit.size for fit in path):
         notes += (
             "Terms differ in degrees of freedom, so a model that is not on this path may have a "
@@ -136,6 +138,8 @@ def _comparison(found: "Comparison") -> Outline:
     optimisation, prediction = found.optimisation(), found.prediction()
     for name in ("missed", "added"):
         optimisation[name] = optimisation[name].map(lambda terms: listing(terms, 4))
+    for name in ("se", "difference", "paired_se"):
+        prediction[name] = [float(f"{value:.3g}") for value in prediction[name]]
     if not prediction["ignores"].any():
         del prediction["ignores"]
     rows = "the test rows" if found.n_folds is None else f"{found.n_folds} outer folds"

@@ -20,6 +20,7 @@ from miqp_select.reporting.text import printable, shown
 from miqp_select.result import Path, Result, Status
 from miqp_select.stability import Stability
 
+_LONGEST_OPEN = 30  # a longer table is folded, so that the plots stay in sight
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -33,10 +34,10 @@ h1 { font-size: 1.6rem } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 header { padding: .6rem 1rem; border-left: 5px solid #0072b2; background: #eef6fb }
 header.unproven { border-color: #d55e00; background: #fdf1e7 }
 header p { margin: .2rem 0 } header p:first-child { font-weight: 600; font-size: 1.1rem }
-.table { overflow: auto; max-height: 40rem } @media print { .table { max-height: none } }
+.table { overflow-x: auto } summary { cursor: pointer; color: #0072b2 }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .5rem; text-align: left; vertical-align: top }
-th { position: sticky; top: 0; background: white; box-shadow: inset 0 -1px #1c2128 }
+th { border-bottom: 1px solid }
 tbody tr:nth-child(even) { background: #f6f7f9 }
 .number { text-align: right; white-space: nowrap }
 img { display: block; width: 100%; max-width: 56rem; margin: 2rem 0; break-inside: avoid }
@@ -106,7 +107,10 @@ def _table(table: pd.DataFrame) -> str:
 
     head = row("th", table.columns)
     body = "".join(row("td", values) for values in table.itertuples(index=False))
-    return f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+    whole = f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+    if len(table) <= _LONGEST_OPEN:
+        return whole
+    return f"<details><summary>Show the {len(table):,} rows</summary>{whole}</details>"
 
 
 def _image(figure: Figure) -> str:

@@ -17,7 +17,7 @@ from miqp_select.cross_validation import CrossValidation
 from miqp_select.errors import InputError
 from miqp_select.reporting.outlines import objective_label
 from miqp_select.reporting.text import printable
-from miqp_select.result import Path, Result, Status, label
+from miqp_select.result import Path, Result, Status, cap_note, label
 from miqp_select.stability import Stability
 from miqp_select.terms.rebuilding import model_data
 
@@ -66,7 +66,9 @@ def _name(text: str, longest: int = 36) -> str:
 
 def _by_size(panel: Axes) -> None:
     panel.set_xlabel("terms")
-    panel.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    panel.xaxis.set_major_locator(
+        MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
 
 
 def _name_rows(panel: Axes, names: Sequence[str]) -> None:
@@ -94,8 +96,9 @@ def plot_criteria(path: Path) -> Figure:
         for size in table.index[[name in names.split() for names in table["best_by"]]]:
             panel.plot(size, values[size], "o", color=_ORANGE)
             panel.axvline(size, color=_ORANGE, linewidth=0.8, linestyle=":")
-            title += f": best at {size}"
-        panel.set_title(title, fontsize=10)
+            capped = cap_note(size, path.max_k, len(path.fits[0].schema.terms))
+            title += f": best at {size}" + ", the cap" * bool(capped)
+        panel.set_title(title, fontsize=9)
         panel.tick_params(labelsize=8)
         _by_size(panel)
     return figure
@@ -212,7 +215,7 @@ def plot_comparison(found: "Comparison") -> Figure:
         prediction["difference"], rows, xerr=prediction["paired_se"], fmt="o", color=_BLUE
     )
     right.set(title="Prediction", xlabel="MSE on unseen rows less the exact search's, ± 1 s.e.")
-    right.xaxis.set_major_locator(MaxNLocator(5))
+    right.xaxis.set_major_locator(MaxNLocator(5, prune="lower"))
     names = [name + " *" * bool(ignores) for name, ignores in prediction["ignores"].items()]
     _name_rows(left, names)
     _name_rows(right, [""] * len(names))

@@ -12,9 +12,11 @@ def printable(text: object) -> str:
 
 
 def shown(value: Any) -> str:
-    """A cell of a table. A gap is empty."""
+    """A cell of a table. A gap is empty, and so is a no."""
     import pandas as pd  # which --help does not wait for
 
-    if pd.isna(value):
+    if pd.isna(value) or value is False:
         return ""
+    if value is True:
+        return "yes"
     return f"{value:.8g}" if isinstance(value, float) else printable(value)
