@@ -1,0 +1,60 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from miqp_select import best_subset
+
+
+def predictions(ran):
+    return [list(row.values())[-1] for row in ran.json["predictions"]]
+
+
+def test_rows_keep_their_order_and_gaps_their_place(run, hitters, players):
+    formula = "log(Salary) ~ . - Player"
+    run("fit hitters.csv --k 3 --save m.json --formula", formula)
+    model = best_subset(formula, data=players, k=3)
+    new = players[["Player", *model.selected]].sample(9, random_state=0)
+    new.iloc[2, 1:] = new.iloc[4] = np.nan
+    new.iloc[:, ::-1].to_csv("new.csv", index=False)
+    ran = run("predict m.json new.csv --keep Player")
+    found = pd.read_csv(io.StringIO(ran.out))
+    np.testing.assert_allclose(found["predicted_log(Salary)"], model.predict(new))
+    assert found["Player"][0].endswith(new["Player"].iloc[0])
+    assert "2 row(s) lack a value that the model needs: 4, 6." in ran.err
+
+
+@pytest.mark.parametrize(
+    ("levels", "flags", "new", "expected"),
+    [
+        (["01", "02", "A"], "--target y", ["02", "01"], [1, 0]),
+        (["01", "02", "A"], "--target y", ["2", "1.0"], [1, 0]),
+        (["01", "1", "A"], "--target y", ["1", "01"], [1, 0]),
+        (["01", "02", "03"], "--formula y~C(g)", ["03", "1"], [2, 0]),
+        (["1", "2", "3"], "--target y --factors g", ["03", "NA", "", "1"], [2, None, None, 0]),
+        (["NA", "None", "EU"], "--target y", ["NA", "NA"], [0, 0]),
+    ],
+)
+def test_levels_match_the_training_file(run, levels, flags, new, expected):
+    rows = [f"{level},{i + noise}" for i, level in enumerate(levels) for noise in (-0.1, 0, 0.1)]
+    Path("train.csv").write_text("\n".join(["g,y", *rows]))
+    Path("new.csv").write_text("\n".join(["g", *new]))
+    run(f"fit train.csv {flags} --save m.json")
+    assert predictions(run("predict m.json new.csv --json")) == pytest.approx(expected)
+
+
+def test_an_unseen_level_is_named_with_its_row(run, hitters, players):
+    run(f"fit {hitters} --save m.json")
+    players.replace({"Division": {"W": "X"}}).to_csv("new.csv", index=False)
+    ran = run("predict m.json new.csv")
+    assert ran.status == 2 and "level 'X' of 'Division' at row 3," in ran.err
+
+
+def test_copied_columns_keep_their_spelling(run):
+    Path("train.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
+    Path("new.csv").write_text("id,x\n007,5\n")
+    run("fit train.csv --target y --k 1 --save m.json")
+    [row] = run("predict m.json new.csv --keep id --json").json["predictions"]
+    assert row == {"id": "007", "predicted_y": pytest.approx(10)}
