@@ -96,6 +96,8 @@ class Options(TermOptions, ConstraintOptions):
         check_choice("weight_type", self.weight_type, ("precision", "frequency"))
         if not isinstance(self.solver, str):
             raise InputError(f"solver={self.solver!r}: give a name, such as 'native' or 'highs'.")
+        if self.client is not None and not hasattr(self.client, "get_executor"):
+            raise InputError(f"client={self.client!r}: give a dask.distributed.Client.")
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback={self.callback!r}: give a function of one argument.")
 

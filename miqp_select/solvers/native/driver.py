@@ -46,7 +46,8 @@ class _Driver:
         path = run.options.checkpoint
         if path is not None and os.path.exists(path):
             self.waiting = checkpoint.resume(path, run)
-        self.save()  # so that a path that cannot be written fails now
+        if path is not None:  # so that a path that cannot be written fails now
+            checkpoint.write(path, run, self.waiting)
         self.starts.stepwise()
 
     @property
@@ -123,6 +124,10 @@ class _Driver:
             self.save()
 
     def save(self) -> None:
-        if self.run.options.checkpoint is not None:
-            checkpoint.write(self.run.options.checkpoint, self.run, self.open_subtrees())
-            self.saved_at = self.run.seconds
+        run, self.saved_at = self.run, self.run.seconds
+        if run.options.checkpoint is not None:
+            try:
+                checkpoint.write(run.options.checkpoint, run, self.open_subtrees())
+                run.notes.clear()
+            except OSError as error:  # the search is worth more than its checkpoint
+                run.notes[:] = [f"The checkpoint is out of date: {error}."]

@@ -1,0 +1,1 @@
+"""Times miqp-select beside other tools, and writes docs/benchmarks.md from the results."""
