@@ -77,7 +77,7 @@ class Batch:
             goes_on = not tasks or (clock() < deadline and not self.interrupted)
             return goes_on and len(tasks) < len(items) and len(running) < workers
 
-        with open_executor(place) as executor, one_blas_thread():
+        with open_executor(place) as executor, one_blas_thread:
             try:
                 while running or may_begin():
                     try:

@@ -11,6 +11,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.design import Design, Rule, Schema
+from miqp_select.errors import listing
 from miqp_select.held_out import mean_and_error, row_weights, rule_out, squared_errors, unfittable
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, check_choice, check_number
@@ -112,7 +113,10 @@ def best_subset_cv(
     batch = Batch("best_subset_cv", parsed)
     design = build_design(X, y, parsed)
     splits = make_splits(design, folds, row_groups)
-    design = rule_out(design, unfittable(design, splits), "some fold's training rows")
+    # A factor that one fold cannot fit sits out that fold alone; a lone column is never judged.
+    rare = unfittable(design, splits)
+    factors = [t for t in rare if len(design.schema.terms[t].columns) > 1]
+    design = rule_out(design, set(rare) - set(factors), "some fold's training rows")
     if max_k is None:
         fewest = min(row_count(design.take(train), parsed) for train, _ in splits)
         max_k = default_cap(design.schema, fewest)
@@ -136,6 +140,9 @@ def best_subset_cv(
     result = replace(result, options=replace(parsed, k=k).plain())  # not the batch's own
     statuses, planned = [*(fold.status for fold in done), result.status], len(splits) + 1
     notes = result.notes + cap_note(k, max_k, problem.n_terms)
+    if factors:
+        names = listing((design.schema.terms[t].name for t in factors), 30)
+        notes += (f"Left out of the folds whose training rows lack one of their levels: {names}.",)
     if len(done) < len(splits):
         notes += (f"The curve rests on only {len(done)} of the {len(splits)} folds.",)
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
@@ -175,6 +182,7 @@ class _Fold(NamedTuple):
 
 def _search_fold(design: Design, max_k: int, split: Split, options: Options) -> _Fold:
     began, options = clock(), replace(options, k=max_k, n_best=1, start=None)
+    design = rule_out(design, unfittable(design, [split]), "some fold's training rows")
     path = solve_path(build_problem(design.take(split[0]), options, path=True), options, began)
     held = design.train.take(split[1])
     mse = [

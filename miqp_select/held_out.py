@@ -56,7 +56,7 @@ def unfittable(design: Design, splits: Sequence[Split]) -> list[int]:
 def rule_out(design: Design, terms: Iterable[int], lacking: str) -> Design:
     """The design without the terms that have a level or value which `lacking` rows do not."""
     schema = design.schema
-    if not (terms := [t for t in terms if Rule((t,), ()) not in schema.rules]):
+    if not (terms := [t for t in sorted(terms) if Rule((t,), ()) not in schema.rules]):
         return design
     for t in terms:
         if Rule((), (t,)) in schema.rules:

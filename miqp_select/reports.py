@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from miqp_select.result import _Shown, _wrapped
+from miqp_select.result import Shown, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Report(_Shown):
+class Report(Shown):
     """A base for frozen dataclasses. Their arrays are read-only too, even once unpickled."""
 
     def __post_init__(self) -> None:
@@ -31,4 +31,4 @@ def page(*parts: "str | pd.DataFrame", notes: tuple[str, ...] = ()) -> str:
         else part.reset_index().to_string(index=False, float_format="{:.6g}".format, na_rep="")
         for part in parts
     ]
-    return "\n".join(texts + _wrapped(notes))
+    return "\n".join(texts + wrapped(notes))

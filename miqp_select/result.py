@@ -54,13 +54,13 @@ def label(criterion: Criterion) -> str:
     return f"criterion with penalty {criterion:g}"
 
 
-class _Shown:
+class Shown:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(_Shown):
+class Result(Shown):
     """One subset, its fit, and how near to the optimum it is known to be.
 
     docs/api.md describes each attribute.
@@ -168,10 +168,10 @@ class Result(_Shown):
         rows += self.coefficients.items()
         width = max((len(name) for name, _ in rows), default=0)
         lines += [f"  {name:{width}}  {value: .6g}" for name, value in rows]
-        return "\n".join(lines + _wrapped(self.notes))
+        return "\n".join(lines + wrapped(self.notes))
 
 
-def _wrapped(notes: tuple[str, ...]) -> list[str]:
+def wrapped(notes: tuple[str, ...]) -> list[str]:
     return [""] * bool(notes) + [textwrap.fill(note, 100, subsequent_indent="  ") for note in notes]
 
 
@@ -183,7 +183,7 @@ def cap_note(size: int, cap: int | None, n_terms: int) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Path(_Shown):
+class Path(Shown):
     """The best subsets by size. `path[k]` is the best Result with at most k terms.
 
     Iterating gives one Result for each size. With `n_best=1`, a size at which no subset beats
@@ -310,4 +310,4 @@ class Path(_Shown):
             f"optimal ({first.solver}, {first.seconds:.3g} s)"
         )
         body = table.reset_index().to_string(index=False, float_format="{:.6g}".format)
-        return "\n".join([title, body, *_wrapped(first.notes)])
+        return "\n".join([title, body, *wrapped(first.notes)])

@@ -2,18 +2,17 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
 
-from miqp_select.errors import InputError
+from threadpoolctl import ThreadpoolController
+
 from miqp_select.options import Options
 
 
 def worker_count(options: Options) -> int:
     if options.client is not None:
-        if not hasattr(options.client, "get_executor"):
-            raise InputError(f"client={options.client!r}: give a dask.distributed.Client.")
         return max(sum(options.client.nthreads().values()), 1)
     if options.n_jobs in (None, -1):
         from joblib import cpu_count  # knows of affinity and of containers' quotas
@@ -35,13 +34,30 @@ def open_executor(options: Options) -> Iterator[Executor]:
         executor.shutdown(wait=False)
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    """For many small factorisations, on which BLAS threads spend their time waiting."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _OneBlasThread:
+    """For small factorisations, on which BLAS threads spend their time waiting for each other.
+
+    The limit is the whole process's, so the last of our threads to leave is the one to lift it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @functools.cached_property
+    def _pools(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._pools.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
 
 
-@functools.cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
+one_blas_thread = _OneBlasThread()

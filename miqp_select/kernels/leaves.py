@@ -15,6 +15,8 @@ from miqp_select.kernels.dense import multiply, rounding, set_row
 from miqp_select.kernels.node import COLUMN, SQUARES, Node, Scratch
 from miqp_select.kernels.simd import LANES, all_positive, at, lesser, load, spread, store
 from miqp_select.kernels.tree import Tree, offer, size_of
+from miqp_select.kernels.validation_bound import form_grams
+from miqp_select.kernels.validation_leaves import screen_on_validation
 
 MAX_LEAF_TERMS = SQUARES
 _MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
@@ -32,18 +34,24 @@ def leaf_terms(tree: Tree, node: Node) -> int:
 
 
 @small
-def screening_work(tree: Tree, node: Node) -> float:
+def screening_work(tree: Tree, validation: bool | None, node: Node) -> float:
     """The rough cost of `screen_leaves`: enormous where it does not apply or would take long."""
     terms, width = leaf_terms(tree, node), node.info.width
+    if validation is not None:
+        return tree.leaf_cost if node.info.free == width - 1 and terms <= 2 else 1e300
     work = tree.leaf_cost * (leaf_work(width - 1, terms) if terms > 1 else 1.0)
-    return work if node.info.free == width - 1 and terms <= MAX_LEAF_TERMS and work < 3e8 else 1e300
+    quick = terms <= 3 or (terms <= MAX_LEAF_TERMS and work < 3e8)
+    return work if quick and node.info.free == width - 1 else 1e300
 
 
 @kernel
-def screen_leaves(tree: Tree, node: Node) -> bool:
+def screen_leaves(tree: Tree, validation: bool | None, node: Node) -> bool:
     """Offer every subset under the node that may beat its cutoff. False if there are too many."""
     info, cutoff, size = node.info, tree.pool.cutoff, size_of(tree, node)
-    form_gram(tree.space.tolerance, node, tree.scratch)
+    if validation is None:
+        form_gram(tree.space.tolerance, node, tree.scratch)
+    else:
+        form_grams(tree.space, node, tree.scratch)
     for terms in range(1, leaf_terms(tree, node) + 1):
         # Where a term may add nothing to the size, these sets may have any size that is open.
         limit, least = -np.inf, size + terms * tree.ranking.step
@@ -51,7 +59,10 @@ def screen_leaves(tree: Tree, node: Node) -> bool:
             if node.bounds[total] < cutoff[total]:
                 limit = max(limit, cutoff[total])
         if limit > -np.inf:
-            count = screen(tree.scratch, info.width, terms, limit, tree.suspects)
+            if validation is None:
+                count = screen(tree.scratch, info.width, terms, limit, tree.suspects)
+            else:
+                count = screen_on_validation(tree, node, terms, limit)
             if count < 0:
                 return False
             for i in range(count):

@@ -82,19 +82,19 @@ def examine(
     while True:
         if (outcome == DECIDED and not settle(tree, folds, node)) or not narrow(tree, node):
             return CLOSED
+        if folds is None:
+            work = screening_work(tree, validation, node)
+            if screens and work < node_work(info.width):
+                if screen_leaves(tree, validation, node):
+                    return CLOSED
+                screens = False
         if validation is not None:
             load_validation_bound(tree.space, node, tree.scratch)
         elif folds is not None:
             if info.stale and not load_fold_bound(tree, folds, node):
                 return CLOSED
-        else:
-            work = screening_work(tree, node)
-            if screens and work < tree.tune[3] * node_work(info.width):
-                if screen_leaves(tree, node):
-                    return CLOSED
-                screens = False
-            if info.stale and worth_loading(node, tree.space.fit_rows, work, tree.tune[8]):
-                load_residual_bound(tree.space, tree.ranking, node, tree.scratch)
+        elif info.stale and worth_loading(node, tree.space.fit_rows, work, tree.tune[8]):
+            load_residual_bound(tree.space, tree.ranking, node, tree.scratch)
         if not info.loaded:
             break
         outcome, gap = apply_bound(tree, validation, node)
@@ -119,7 +119,7 @@ def examine(
         if (
             screens
             and work < tree.tune[7] * steps * node_work(info.width)
-            and screen_leaves(tree, node)
+            and screen_leaves(tree, validation, node)
         ):
             return CLOSED
     return choose_term(tree, node)

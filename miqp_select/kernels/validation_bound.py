@@ -28,13 +28,21 @@ SAFE_MULTIPLIER = 0.5  # equal multipliers add a multiple of A, which is convex
 
 
 @kernel
-def load_validation_bound(space: Space, node: Node, scratch: Scratch) -> None:
-    squares, lines, width = scratch.squares, node.lines, node.info.width
+def form_grams(space: Space, node: Node, scratch: Scratch) -> None:
+    squares, width = scratch.squares, node.info.width
     multiply(squares[TRAIN], node.data, node.data, 0, space.fit_rows, width, True)
     multiply(squares[HELD_OUT], node.data, node.data, space.fit_rows, len(node.data), width, True)
     mirror(squares[TRAIN], width)
+    for j in range(width):
+        squares[HELD_OUT, 0, j] = squares[HELD_OUT, j, 0]
     scratch.tally[0].work += len(node.data) * width * (width + 8) / 24
-    for attempt in range(4):
+
+
+@kernel
+def load_validation_bound(space: Space, node: Node, scratch: Scratch) -> None:
+    lines, width = node.lines, node.info.width
+    form_grams(space, node, scratch)
+    for attempt in range(0 if node.info.trouble < 0 else 2, 4):
         if load_multipliers(space, node, scratch):
             return
         keep = 0.9 if attempt == 0 else 0.5 if attempt == 1 else 0.0

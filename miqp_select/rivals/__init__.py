@@ -199,5 +199,5 @@ def _shrink(
             f"{name} cannot honour hierarchy={parsed.hierarchy!r}. Pass hierarchy='none'."
         )
     splits = [] if design.validation else make_splits(design, folds, row_groups)
-    with one_blas_thread():
+    with one_blas_thread:
         return replace(shrink(design, parsed, name, method, splits), seconds=clock() - began)

@@ -1,0 +1,56 @@
+"""Screening every way to add the last one or two columns, by the loss on validation rows.
+
+The coefficients come from the Gram matrix, so their error grows with a pair's variance inflation.
+A pair is passed over only if it misses the cutoff by more than that error can explain.
+"""
+
+from miqp_select.kernels.compiling import kernel
+from miqp_select.kernels.dense import rounding
+from miqp_select.kernels.node import COLUMN, Node
+from miqp_select.kernels.tree import Tree
+from miqp_select.kernels.simd import LANES, all_positive, first_lanes, lesser, load, store
+from miqp_select.kernels.validation_bound import HELD_OUT, TRAIN
+
+TRAIN_DIAGONAL, HELD_DIAGONAL, TOLERANCE, SLACK = range(4)  # rows of Scratch.lines
+
+
+@kernel
+def screen_on_validation(tree: Tree, node: Node, terms: int, cutoff: float) -> int:
+    """Like `leaves.screen`, for one or two terms. `form_grams` must have been called."""
+    scratch, suspects, width = tree.scratch, tree.suspects, node.info.width
+    train, held, lines = scratch.squares[TRAIN], scratch.squares[HELD_OUT], scratch.lines
+    for j in range(width):
+        lines[TRAIN_DIAGONAL, j], lines[HELD_DIAGONAL, j] = train[j, j], held[j, j]
+        lines[TOLERANCE, j] = 4 * tree.space.tolerance[node.index[COLUMN, j]]
+    count, error = 0, 8 * rounding(len(scratch.data))
+    # A single column h is a pair whose column j is orthogonal to all else, and zero where held out.
+    for j in range(2, width) if terms == 2 else range(width, width + 1):
+        real = 1.0 * (terms == 2)
+        row = j if terms == 2 else 0
+        a_jj, c_j = train[row, row] * real + 1 - real, train[row, 0] * real
+        b_jj, d_j = held[row, row] * real, held[row, 0] * real
+        for h in range(0, j, LANES):
+            a_hh, b_hh = load(lines, (TRAIN_DIAGONAL, h)), load(lines, (HELD_DIAGONAL, h))
+            a_jh, b_jh = real * load(train, (row, h)), real * load(held, (row, h))
+            c_h, d_h = load(train, (0, h)), load(held, (0, h))
+            determinant = a_jj * a_hh - a_jh * a_jh
+            over = 1.0 / determinant
+            beta_j, beta_h = (a_hh * c_j - a_jh * c_h) * over, (a_jj * c_h - a_jh * c_j) * over
+            squares = beta_j * beta_j * b_jj + beta_h * beta_h * b_hh
+            loss = held[0, 0] + squares + 2.0 * (beta_j * beta_h * b_jh - beta_j * d_j - beta_h * d_h)
+            # The most that each coefficient could be, in training, times its size when held out.
+            reach = train[0, 0] * (a_hh * b_jj + a_jj * b_hh) * over
+            margin = error * a_jj * a_hh * over * (held[0, 0] + reach)
+            dependent = a_jj * load(lines, (TOLERANCE, h)) + a_hh * (real * lines[TOLERANCE, row])
+            slack = lesser(determinant - dependent - 100 * error * a_jj * a_hh, loss - margin - cutoff)
+            store(lines, (SLACK, 0), slack)
+            if all_positive(first_lanes(slack - 1.0, j - h) + 1.0):
+                continue
+            for i in range(max(h, 1), min(h + LANES, j)):
+                if not lines[SLACK, i - h] > 0:
+                    if count == len(suspects):
+                        return -1
+                    suspects[count, 0], suspects[count, 1] = i, row
+                    count += 1
+    scratch.tally[0].work += 2 * width * (width if terms == 2 else 4)
+    return count
