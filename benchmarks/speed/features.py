@@ -75,10 +75,18 @@ def start_up() -> Rows:
         ]:
             yield what, seconds(_python("-c", call.format(options), NUMBA_CACHE_DIR=folder)), "s"
         X, y = real("mtcars")
-        pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(file := Path(folder, "a.csv"), index=False)
-        command = _python("-m", "miqp_select", "fit", str(file), "--target=y", NUMBA_CACHE_DIR=folder)
+        pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(
+            file := Path(folder, "a.csv"), index=False
+        )
+        command = _python(
+            "-m", "miqp_select", "fit", str(file), "--target=y", NUMBA_CACHE_DIR=folder
+        )
         yield "`miqp-select fit` on a small file", seconds(command), "s"
-    yield "Starting Python and `import miqp_select`", seconds(_python("-c", "import miqp_select")), "s"
+    yield (
+        "Starting Python and `import miqp_select`",
+        seconds(_python("-c", "import miqp_select")),
+        "s",
+    )
 
 
 def small() -> Rows:
@@ -112,8 +120,16 @@ def objectives() -> Rows:
         *((400, p, {"criterion": name}) for p in (30, 40) for name in ("press", "kfold")),
         (500, 100, {"n_best": 100}),
     ]:
-        yield f"n = {n}, p = {p}, {_code(options)}", timed(best_subset, *synthetic(n, p), **options), "s"
-    yield "n = 500, p = 100, size by 10-fold CV up to 30", timed(best_subset_cv, *synthetic(), max_k=30), "s"
+        yield (
+            f"n = {n}, p = {p}, {_code(options)}",
+            timed(best_subset, *synthetic(n, p), **options),
+            "s",
+        )
+    yield (
+        "n = 500, p = 100, size by 10-fold CV up to 30",
+        timed(best_subset_cv, *synthetic(), max_k=30),
+        "s",
+    )
     diabetes = load_diabetes(as_frame=True).frame
     quadratic = timed(best_subset, diabetes, "target", interactions=True, powers=2)
     yield "Quadratic diabetes, strong hierarchy, BIC", quadratic, "s"
@@ -127,12 +143,19 @@ def objectives() -> Rows:
 def scale() -> Rows:
     for n, p, options in (1_000_000, 100, {}), (5_000_000, 50, {}), (3000, 2000, {"k": 3}):
         X, y = synthetic(n, p)
-        what, job = f"n = {n:,}, p = {p:,}, {_code(options)}", partial(best_subset, X, y, n_jobs=1, **options)
+        what, job = (
+            f"n = {n:,}, p = {p:,}, {_code(options)}",
+            partial(best_subset, X, y, n_jobs=1, **options),
+        )
         yield what, seconds(job), "s"
         yield f"{what}: SciPy's QR of X alone", seconds(partial(scipy.linalg.qr, X, mode="r")), "s"
         tracemalloc.start()
         job()
-        yield f"{what}: memory beyond X's {X.nbytes >> 20:,} MB", tracemalloc.get_traced_memory()[1] / 2**20, "MB"
+        yield (
+            f"{what}: memory beyond X's {X.nbytes >> 20:,} MB",
+            tracemalloc.get_traced_memory()[1] / 2**20,
+            "MB",
+        )
         tracemalloc.stop()
     script = """
 import sys, miqp_select, sklearn.linear_model
@@ -184,7 +207,10 @@ def _simulated(workers: int, data: tuple, options: dict) -> float:
     executor = SimpleNamespace(submit=submit, shutdown=lambda wait: None)
     client = SimpleNamespace(get_executor=lambda pure: executor, nthreads=lambda: {"all": workers})
     polish = WarmStart.improve  # its random restarts go by the real clock, so they are left out
-    with mock.patch.object(driver, "wait", wait), mock.patch.object(WarmStart, "improve", lambda self, _: polish(self)):
+    with (
+        mock.patch.object(driver, "wait", wait),
+        mock.patch.object(WarmStart, "improve", lambda self, _: polish(self)),
+    ):
         best_subset(*data, client=client, **options)
     return now
 

@@ -22,7 +22,8 @@ _SECTIONS = ("start_up", "small", "interfaces", "objectives", "scale", "threads"
 def publish() -> None:
     found = [name for name in RIVALS if (RESULTS / f"{name}.csv").exists()]
     runs = pd.concat(
-        pd.read_csv(RESULTS / f"{name}.csv", dtype={"case": str}).assign(tool=name) for name in found
+        pd.read_csv(RESULTS / f"{name}.csv", dtype={"case": str}).assign(tool=name)
+        for name in found
     )
     runs["excess"] = runs.score / runs.groupby(["series", "case"]).score.transform("min") - 1
     features = pd.read_csv(RESULTS / "features.csv")
@@ -93,7 +94,9 @@ def _table(runs: pd.DataFrame, series: str) -> str:
         return text + (f" (+{100 * run.excess:.2g}%)" if run.excess > 1e-5 else "")
 
     runs = runs[runs.series == series]
-    cells = runs.assign(text=runs.apply(cell, axis=1)).pivot(index="case", columns="tool", values="text")
+    cells = runs.assign(text=runs.apply(cell, axis=1)).pivot(
+        index="case", columns="tool", values="text"
+    )
     order = [case.label for case in CASES if case.series == series]
     return _markdown(cells.loc[order, [name for name in RIVALS if name in cells]].fillna("–"))
 
@@ -133,7 +136,9 @@ def _map(runs: pd.DataFrame) -> Figure:
     parts = runs.case.str.split("|", expand=True)
     runs = runs.assign(task=parts[0], p=parts[1].astype(int), rho=parts[2].astype(float))
     figure = Figure((12, 3.2), layout="constrained")
-    for axes, (task, rows) in zip(figure.subplots(1, 3), runs.groupby("task", sort=False), strict=True):
+    for axes, (task, rows) in zip(
+        figure.subplots(1, 3), runs.groupby("task", sort=False), strict=True
+    ):
         rows = rows.assign(seconds=rows.seconds.where(rows.outcome == "proven"))
         grid = rows.pivot(index="rho", columns="p", values="seconds")
         axes.imshow(grid, cmap="YlOrBr", norm=LogNorm(1e-3, 30 * MAP_LIMIT), aspect="auto")

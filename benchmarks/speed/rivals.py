@@ -32,7 +32,10 @@ class Rival(NamedTuple):
         if not self.needs.startswith("R:"):
             return importlib.util.find_spec(self.needs) is not None
         command = ["Rscript", "-e", f"library({self.needs[2:]})"]
-        return bool(shutil.which("Rscript")) and not subprocess.run(command, capture_output=True).returncode
+        return (
+            bool(shutil.which("Rscript"))
+            and not subprocess.run(command, capture_output=True).returncode
+        )
 
 
 def ours(solver: str, case: Case, X: np.ndarray, y: np.ndarray, limit: float) -> Answer:
@@ -52,7 +55,9 @@ def in_r(package: str, case: Case, X: np.ndarray, y: np.ndarray, limit: float) -
         script = Path(__file__).with_name("peers.R")
         arguments = ["Rscript", script, package, data, *X.shape, case.task, case.k]
         try:
-            output = subprocess.check_output(list(map(str, arguments)), text=True, timeout=limit + 1)
+            output = subprocess.check_output(
+                list(map(str, arguments)), text=True, timeout=limit + 1
+            )
         except subprocess.TimeoutExpired:
             return Answer([], False)
     seconds, *lines = output.splitlines()
@@ -77,7 +82,9 @@ def gurobi(case: Case, X: np.ndarray, y: np.ndarray, limit: float) -> Answer:
         model.addConstr(beta <= (full + reach) * z)
         model.addConstr(beta >= (full - reach) * z)
         model.addConstr(z.sum() <= case.k)
-        model.setObjective(beta @ gram @ beta - 2 * full @ gram @ beta + full @ gram @ full + len(y))
+        model.setObjective(
+            beta @ gram @ beta - 2 * full @ gram @ beta + full @ gram @ full + len(y)
+        )
         model.optimize()
         proven = model.Status == gurobipy.GRB.OPTIMAL
         return Answer([np.flatnonzero(z.X > 0.5).tolist()], proven, time.perf_counter() - began)
@@ -97,7 +104,9 @@ def mlxtend(case: Case, X: np.ndarray, y: np.ndarray, limit: float) -> Answer:
 
     sizes = range(1 if case.task == "path" else case.k, case.k + 1)
     settings = {"scoring": "r2", "cv": 0, "print_progress": False}
-    fits = (ExhaustiveFeatureSelector(LinearRegression(), k, k, **settings).fit(X, y) for k in sizes)
+    fits = (
+        ExhaustiveFeatureSelector(LinearRegression(), k, k, **settings).fit(X, y) for k in sizes
+    )
     return Answer([list(fit.best_idx_) for fit in fits], True)
 
 
@@ -138,7 +147,9 @@ RIVALS = {
     ),
     "Gurobi": Rival(
         gurobi,
-        lambda case, n, p: case.task == "k" and not case.ridge and p <= 100 and case.series != "map",
+        lambda case, n, p: (
+            case.task == "k" and not case.ridge and p <= 100 and case.series != "map"
+        ),
         "gurobipy",
     ),
     "SCIP": Rival(functools.partial(ours, "scip"), _plain, "pyscipopt"),

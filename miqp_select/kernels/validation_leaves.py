@@ -7,8 +7,8 @@ A pair is passed over only if it misses the cutoff by more than that error can e
 from miqp_select.kernels.compiling import kernel
 from miqp_select.kernels.dense import rounding
 from miqp_select.kernels.node import COLUMN, Node
-from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.simd import LANES, all_positive, first_lanes, lesser, load, store
+from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.validation_bound import HELD_OUT, TRAIN
 
 TRAIN_DIAGONAL, HELD_DIAGONAL, TOLERANCE, SLACK = range(4)  # rows of Scratch.lines
@@ -37,12 +37,16 @@ def screen_on_validation(tree: Tree, node: Node, terms: int, cutoff: float) -> i
             over = 1.0 / determinant
             beta_j, beta_h = (a_hh * c_j - a_jh * c_h) * over, (a_jj * c_h - a_jh * c_j) * over
             squares = beta_j * beta_j * b_jj + beta_h * beta_h * b_hh
-            loss = held[0, 0] + squares + 2.0 * (beta_j * beta_h * b_jh - beta_j * d_j - beta_h * d_h)
+            loss = (
+                held[0, 0] + squares + 2.0 * (beta_j * beta_h * b_jh - beta_j * d_j - beta_h * d_h)
+            )
             # The most that each coefficient could be, in training, times its size when held out.
             reach = train[0, 0] * (a_hh * b_jj + a_jj * b_hh) * over
             margin = error * a_jj * a_hh * over * (held[0, 0] + reach)
             dependent = a_jj * load(lines, (TOLERANCE, h)) + a_hh * (real * lines[TOLERANCE, row])
-            slack = lesser(determinant - dependent - 100 * error * a_jj * a_hh, loss - margin - cutoff)
+            slack = lesser(
+                determinant - dependent - 100 * error * a_jj * a_hh, loss - margin - cutoff
+            )
             store(lines, (SLACK, 0), slack)
             if all_positive(first_lanes(slack - 1.0, j - h) + 1.0):
                 continue

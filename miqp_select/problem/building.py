@@ -1,5 +1,6 @@
 """From a design and options to a Problem."""
 
+import contextlib
 import hashlib
 import itertools
 from collections.abc import Sequence
@@ -20,9 +21,17 @@ from miqp_select.problem.core import Problem, forced_by
 from miqp_select.problem.restrictions import read_constraints, with_required_sets
 from miqp_select.reduction import Reduction
 from miqp_select.splits import partition
+from miqp_select.workers import one_blas_thread
+
+_LARGE = 5_000_000  # cells, from which BLAS threads pay
 
 
 def build_problem(design: Design, options: Options, path: bool = False) -> Problem:
+    with one_blas_thread if design.train.X.size < _LARGE else contextlib.nullcontext():
+        return _build(design, options, path)
+
+
+def _build(design: Design, options: Options, path: bool) -> Problem:
     schema, objective = with_required_sets(design.schema, options), options.objective(path)
     columns = np.array([j for term in schema.terms for j in term.columns], np.int64)
     if len(columns) > MAX_COLUMNS:
@@ -181,10 +190,10 @@ def _check_forced(problem: Problem) -> None:
     included = sorted({r.one_of[0] for r in problem.schema.rules if r == Rule((), r.one_of[:1])})
     subsets = np.zeros((len(included), problem.n_terms), bool)
     subsets[:, included] = np.tri(len(included), dtype=bool)
-    factor, reduction = problem.reduction.factor, problem.reduction
-    space = _space(factor, len(factor), problem.space.starts, reduction, ())
+    training = problem.space.data[: problem.space.fit_rows, : problem.space.starts[-1]]
+    space = _space(training, len(training), problem.space.starts, problem.reduction, ())
     redundant = np.isinf(replace(problem, space=space, folds=None).score(subsets)[0])
-    if redundant.any() and not problem.ridge:
+    if redundant.any():
         *others, last = (problem.schema.terms[t].name for t in included[: redundant.argmax() + 1])
         cause = f"is constant or depends linearly on {listing(others)}" if others else "is constant"
         raise InputError(f"include: {last} {cause}. Take it out of include.")

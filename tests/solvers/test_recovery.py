@@ -79,7 +79,9 @@ def test_a_cut_off_checkpoint_is_refused(stopped, share):
         best_subset(X, y, k=K, checkpoint=stopped)
 
 
-def test_a_full_disk_costs_neither_the_result_nor_the_old_checkpoint(stopped, expected, monkeypatch):
+def test_a_full_disk_costs_neither_the_result_nor_the_old_checkpoint(
+    stopped, expected, monkeypatch
+):
     def full(_):
         raise OSError(28, "No space left on device")
 
