@@ -34,7 +34,7 @@ def inspect(file: Path, reading: Reading, columns: Columns, as_json: bool) -> Ex
         rows.append((name, str(kind), column.isna().sum(), *_values(name, column, kind)))
     table = pd.DataFrame(rows, columns=["column", "kind", "gaps", "distinct", "values"])
     complete = frame[usable].dropna()
-    lost = len(frame) - len(complete)
+    lost = len(frame) - len(frame.dropna())
     findings += _dependencies(complete.drop(columns=columns.target or [], errors="ignore"))
     findings = list(dict.fromkeys(findings))
     if as_json:

@@ -144,3 +144,10 @@ def test_scheduler(run, hitters):
     with distributed.LocalCluster(host="127.0.0.1", n_workers=1, **settings) as cluster:
         ran = run(f"fit {hitters} --json --scheduler {cluster.scheduler_address}")
     assert (ran.status, ran.json["selected"]) == (0, BY_BIC)
+
+
+def test_inspect_lists_a_fault_that_would_stop_a_fit(run):
+    Path("data.csv").write_text("x;y\n1;2,5\n2;\n3;4\n")
+    found = run("inspect data.csv --json").json
+    assert (found["columns"][1]["kind"], found["rows_dropped"]) == ("unusable", 1)
+    assert "--decimal ','" in found["findings"][0]
