@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import track
 
 from miqp_select import NotProvenWarning
-from miqp_select.workers import one_blas_thread
+from threadpoolctl import threadpool_limits
 
 
 class Study:
@@ -29,7 +29,7 @@ class Study:
             parser.error("--samples: a standard error needs at least 2")
         self.name, self.samples, self.time_limit = name, given.samples, given.time_limit
         self._out, self._began = given.out, time.perf_counter()
-        one_blas_thread  # for the rest of the process
+        threadpool_limits(1)  # for the rest of the process
         warnings.simplefilter("ignore", NotProvenWarning)  # the pages count these
 
     def seeds(self) -> Iterable[int]:

@@ -6,6 +6,7 @@ from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import clear_row, column_norms
 from miqp_select.kernels.node import DIAGONAL, SCALE, STATE, TERM, TILT, Node, flush
 from miqp_select.kernels.relaxation import OUT_COST, SPARE
+from miqp_select.kernels.rules import free_parent
 from miqp_select.kernels.simd import LANES, at, first_lanes, load, spread, store, total
 from miqp_select.kernels.space import FREE
 from miqp_select.kernels.tree import Tree
@@ -28,7 +29,10 @@ def choose_term(tree: Tree, node: Node) -> int:
         if at(spare, (MERIT, j)) > top and (not info.loose or lines[SCALE, j] == 0):
             best, top = j, spare[MERIT, j]
     tree.scratch.tally[0].work += info.width * (info.width + tree.space.fit_rows) / 8
-    return node.index[TERM, best]
+    # Leaving a parent out takes all its children with it.
+    space, term = tree.space, node.index[TERM, best]
+    parent = free_parent(space.rule_starts, space.literals, node.index[STATE], term)
+    return term if parent < 0 else parent
 
 
 @small

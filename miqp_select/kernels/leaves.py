@@ -12,6 +12,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import multiply, rounding, set_row
+from miqp_select.kernels.group_leaves import screen_groups
 from miqp_select.kernels.node import COLUMN, SQUARES, Node, Scratch
 from miqp_select.kernels.simd import LANES, all_positive, at, lesser, load, spread, store
 from miqp_select.kernels.tree import Tree, offer, size_of
@@ -19,6 +20,7 @@ from miqp_select.kernels.validation_bound import form_grams
 from miqp_select.kernels.validation_leaves import screen_on_validation
 
 MAX_LEAF_TERMS = SQUARES
+_MOST_WORK = 3e8  # at one go, so that a stop is prompt
 _MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
 # Rows of Scratch.lines. Row r below them is the diagonal of Scratch.squares[r].
 SLOPE, ROW, LEFT = range(SQUARES, SQUARES + 3)
@@ -34,14 +36,23 @@ def leaf_terms(tree: Tree, node: Node) -> int:
 
 
 @small
-def screening_work(tree: Tree, validation: bool | None, node: Node) -> float:
-    """The rough cost of `screen_leaves`: enormous where it does not apply or would take long."""
-    terms, width = leaf_terms(tree, node), node.info.width
+def can_screen(validation: bool | None, node: Node, terms: int, work: float) -> bool:
+    grouped = node.info.free < node.info.width - 1
     if validation is not None:
-        return tree.leaf_cost if node.info.free == width - 1 and terms <= 2 else 1e300
-    work = tree.leaf_cost * (leaf_work(width - 1, terms) if terms > 1 else 1.0)
-    quick = terms <= 3 or (terms <= MAX_LEAF_TERMS and work < 3e8)
-    return work if quick and node.info.free == width - 1 else 1e300
+        return terms <= 2 and not grouped
+    return terms <= 2 if grouped else terms <= 3 or (terms <= MAX_LEAF_TERMS and work < _MOST_WORK)
+
+
+@small
+def screening_work(tree: Tree, node: Node, terms: int) -> float:
+    """The rough cost of screening every subset under the node."""
+    free, columns = node.info.free, node.info.width - 1
+    if terms == 1:
+        return tree.leaf_cost
+    if free == columns:
+        return tree.leaf_cost * leaf_work(free, terms)
+    pair = 2 * columns / free
+    return tree.leaf_cost * subsets(free, terms) * (60 + pair * pair * (pair + 8))
 
 
 @kernel
@@ -50,6 +61,9 @@ def screen_leaves(tree: Tree, validation: bool | None, node: Node) -> bool:
     info, cutoff, size = node.info, tree.pool.cutoff, size_of(tree, node)
     if validation is None:
         form_gram(tree.space.tolerance, node, tree.scratch)
+        if info.free < info.width - 1:
+            screen_groups(tree, node, leaf_terms(tree, node))
+            return True
     else:
         form_grams(tree.space, node, tree.scratch)
     for terms in range(1, leaf_terms(tree, node) + 1):
@@ -73,10 +87,17 @@ def screen_leaves(tree: Tree, validation: bool | None, node: Node) -> bool:
 @small
 def leaf_work(columns: int, terms: int) -> float:
     """The rough cost of screening every set of `terms` columns."""
+    share = terms / columns
+    return subsets(columns, terms) * (0.25 + 2.5 * share + 40 * share * share)
+
+
+@small
+def subsets(free: int, terms: int) -> float:
+    """How many there are of the most common size up to `terms`."""
     count = 1.0
-    for i in range(min(terms, columns - terms)):
-        count *= (columns - i) / (i + 1)
-    return count * (0.25 + 2.5 * terms / columns + 40 * (terms / columns) ** 2)
+    for i in range(min(terms, free // 2, 20)):
+        count *= (free - i) / (i + 1)
+    return count
 
 
 @kernel

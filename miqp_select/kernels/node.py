@@ -91,7 +91,7 @@ def allocate(space: Space, folds: Folds | None, sizes: int, depth: int) -> tuple
         simd.zeros(rows if folds is None else len(folds.data), width),
         simd.zeros(2 * BATCH + 16, width),
         np.zeros(len(space.starts) - 1, bool),
-        np.zeros(SQUARES + 2, np.int64),
+        np.zeros(width + SQUARES, np.int64),
         np.zeros(1, TALLY),
     )
     return stack, scratch

@@ -56,6 +56,7 @@ from miqp_select.kernels.simd import LANES, at, load, store
 
 # Rows of Scratch.lines. The rows before them are for `invert`.
 PIVOTS, SUM, OUT_COST, IN_COST, SPARE = range(2 * BATCH, 2 * BATCH + 5)
+_LEAST_GAIN = 0.06  # in barriers, for a change of tilt to be worth its update; affects only speed
 BLOCK = 6  # the square of Scratch.squares that holds one term's block of V
 
 
@@ -239,10 +240,8 @@ def best_share(gain: float, price: float, barrier: float) -> float:
 
 
 @kernel
-def sweep(
-    starts: Ints, node: Node, scratch: Scratch, t: float, barrier: float, least: float
-) -> None:
-    """One round of coordinate ascent on the tilt. Smaller changes than `least` are skipped."""
+def sweep(starts: Ints, node: Node, scratch: Scratch, t: float, barrier: float) -> None:
+    """One round of coordinate ascent on the tilt."""
     lines, width, changes = node.lines, node.info.width, 0
     grouped = node.info.free < width - 1
     for j in range(1, width):
@@ -256,9 +255,8 @@ def sweep(
         most = math.sqrt(over + old * old)
         slope = t * weight * old + (at(lines, (FIT, j)) - t * pull) * over
         new = math.copysign(best_share(abs(slope) / most, t * weight, barrier) * most, slope)
-        if (new - old) ** 2 * (
-            t * t * most * most + slope * slope
-        ) > least * barrier * most * most * (most * most - max(new * new, old * old)):
+        room = most * most * (most * most - max(new * new, old * old))
+        if (new - old) ** 2 * ((t * most) ** 2 + slope**2) > _LEAST_GAIN * barrier * room:
             diagonal, change, step = fetch(node, j), new * new - old * old, weight * (new - old)
             if change * diagonal < 1:
                 factor = change / (1 - change * diagonal)

@@ -18,11 +18,11 @@ ROUNDING_NOISE = 1e-28  # a residual sum of squares that is no direction at all
 
 
 @small
-def worth_loading(node: Node, rows: int, screening_work: float, factor: float) -> bool:
+def worth_loading(node: Node, rows: int, screening_work: float) -> bool:
     width = node.info.width
     if width - 1 >= rows - node.info.rank and node.info.free == width - 1:
         return False  # the free columns fit the rows exactly
-    return screening_work > width**2 * (rows + width) / 8 * (factor if node.info.loose else 2.0)
+    return screening_work > width**2 * (rows + width) / 8 * (10 if node.info.loose else 2)
 
 
 @kernel

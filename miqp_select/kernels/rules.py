@@ -38,3 +38,19 @@ def propagate(rule_starts: Ints, literals: Ints, state: Ints) -> bool:
                 state[abs(last) - 1] = IN if last > 0 else OUT
                 changed = True
     return True
+
+
+@kernel
+def free_parent(rule_starts: Ints, literals: Ints, state: Ints, term: int) -> int:
+    """A free term that `term` would call for and that nothing included stands in for, or -1."""
+    for rule in range(len(rule_starts) - 1):
+        if literals[rule_starts[rule]] == -term - 1:
+            parent, met = -1, False
+            for place in range(rule_starts[rule] + 1, rule_starts[rule + 1]):
+                other = literals[place] - 1
+                if other >= 0:
+                    met |= state[other] == IN
+                    parent = other if state[other] == FREE else parent
+            if parent >= 0 and not met:
+                return parent
+    return -1

@@ -10,7 +10,7 @@ from miqp_select.kernels.branching import choose_term
 from miqp_select.kernels.compiling import entry, small
 from miqp_select.kernels.decisions import fill_slots, settle
 from miqp_select.kernels.fold_bound import load_fold_bound
-from miqp_select.kernels.leaves import screen_leaves, screening_work
+from miqp_select.kernels.leaves import can_screen, leaf_terms, screen_leaves, screening_work
 from miqp_select.kernels.node import STATE, TERM, Node, node_at, push
 from miqp_select.kernels.reference import refer
 from miqp_select.kernels.relaxation import (
@@ -33,24 +33,25 @@ from miqp_select.kernels.validation_bound import (
 
 CLOSED, SPLIT, DECIDED, UNDECIDED = -1, -2, -3, -4  # outcomes, other than a term to branch on
 
+# These affect only speed.
+_SWEEPS_AFTER_SPLIT = 3
+_FAST = 0.15  # sweeps go on while each closes this share of the gap that is left
+_BARRIER_BY_PRICE, _BARRIER_BY_GAP = 0.04, 0.4
+_MOST_STEPS, _STEPS_UNBOUNDED = 24.0, 50.0
+
 
 @entry
 def search(
-    whole: Tree,
-    validation: bool | None,
-    folds: Folds | None,
-    nodes: Node,
-    sweeps: int,
-    budget: float,
+    whole: Tree, validation: bool | None, folds: Folds | None, nodes: Node, budget: float
 ) -> int:
     """Search below the bottom node of the stack, and return how many nodes are left open on it.
 
-    The caller fills in that node's STATE, TILT, MULTIPLIER and bounds.
+    The caller fills in that node's STATE, TILT, MULTIPLIER, bounds and sweeps. The child that
+    includes a term goes first, and its sibling waits in the parent's place.
     """
     tree, stack = refer(whole), refer(nodes)
-    tally, depth, node = tree.scratch.tally[0], 0, node_at(stack, 0)
-    fill_slots(tree.space, node)
-    node.info.sweeps = sweeps
+    tally, depth = tree.scratch.tally[0], 0
+    fill_slots(tree.space, node_at(stack, 0))
     while depth >= 0:
         node = node_at(stack, depth)
         choice = examine(tree, validation, folds, node, budget)
@@ -58,7 +59,7 @@ def search(
         if choice == CLOSED:
             depth -= 1
         else:
-            node.info.sweeps = int(tree.tune[2]) if choice == SPLIT else 1
+            node.info.sweeps = _SWEEPS_AFTER_SPLIT if choice == SPLIT else 1
             push(stack, depth)
             depth += 1
             child = node_at(stack, depth)
@@ -77,50 +78,44 @@ def examine(
     tree: Tree, validation: bool | None, folds: Folds | None, node: Node, budget: float
 ) -> int:
     """Tighten the node's bound and decide what it can. Returns CLOSED, SPLIT or a term."""
-    info, tally = node.info, tree.scratch.tally[0]
-    outcome, gap, gap_before, screens = DECIDED, 0.0, 0.0, True
+    info, scratch = node.info, tree.scratch
+    outcome, gap, gap_before, overflowed = DECIDED, 0.0, 0.0, False
     while True:
         if (outcome == DECIDED and not settle(tree, folds, node)) or not narrow(tree, node):
             return CLOSED
+        terms = leaf_terms(tree, node)
+        work = screening_work(tree, node, terms)
+        screens = not overflowed and can_screen(validation, node, terms, work)
         if folds is None:
-            work = screening_work(tree, validation, node)
             if screens and work < node_work(info.width):
                 if screen_leaves(tree, validation, node):
                     return CLOSED
-                screens = False
+                overflowed, screens = True, False
+        elif info.stale and not load_fold_bound(tree, folds, node):
+            return CLOSED
         if validation is not None:
-            load_validation_bound(tree.space, node, tree.scratch)
-        elif folds is not None:
-            if info.stale and not load_fold_bound(tree, folds, node):
-                return CLOSED
-        elif info.stale and worth_loading(node, tree.space.fit_rows, work, tree.tune[8]):
-            load_residual_bound(tree.space, tree.ranking, node, tree.scratch)
-        if not info.loaded:
-            break
-        outcome, gap = apply_bound(tree, validation, node)
+            load_validation_bound(tree.space, node, scratch)
+        elif folds is None and info.stale and worth_loading(node, tree.space.fit_rows, work):
+            load_residual_bound(tree.space, tree.ranking, node, scratch)
+        outcome, gap = apply_bound(tree, validation, node) if info.loaded else (UNDECIDED, 0.0)
         if outcome == CLOSED:
             return CLOSED
         if outcome == DECIDED:
             continue
         if not info.loaded:
             break
-        if gap_before - gap > tree.tune[26] * gap:  # it is closing fast
-            info.sweeps = max(info.sweeps, 1)
         t = choose_price(tree, node, band_end(tree, node))
-        if info.sweeps <= 0 or t <= 0 or tally.work > 2 * budget:
+        wanted = info.sweeps > 0 or gap_before - gap > _FAST * gap
+        if not wanted or t <= 0 or scratch.tally[0].work > 2 * budget:
             if band_end(tree, node) < info.high and not info.loose:
                 return SPLIT
             break
-        barrier = tree.tune[5] * t * t + tree.tune[24] * min(gap, 100 * t * t) / info.width
-        sweep(tree.space.starts, node, tree.scratch, t, barrier, tree.tune[6])
+        barrier = _BARRIER_BY_PRICE * t * t + _BARRIER_BY_GAP * min(gap, 100 * t * t) / info.width
+        sweep(tree.space.starts, node, scratch, t, barrier)
         info.sweeps, gap_before = info.sweeps - 1, gap
-    if validation is None and folds is None:
-        steps = steps_to_close(tree, node, gap) if info.loaded else 50.0
-        if (
-            screens
-            and work < tree.tune[7] * steps * node_work(info.width)
-            and screen_leaves(tree, validation, node)
-        ):
+    if folds is None and screens:
+        branching_work = steps_to_close(tree, node, gap) * node_work(info.width)
+        if work < branching_work and screen_leaves(tree, validation, node):
             return CLOSED
     return choose_term(tree, node)
 
@@ -128,7 +123,9 @@ def examine(
 @small
 def steps_to_close(tree: Tree, node: Node, gap: float) -> float:
     """Roughly how many exclusions it would take for the bound to close the node."""
-    top = gap / tree.tune[13]
+    if not node.info.loaded:
+        return _STEPS_UNBOUNDED
+    top = gap / _MOST_STEPS
     for j in range(1, node.info.width):
         top = max(top, at(tree.scratch.lines, (OUT_COST, j)))
     return gap / top
@@ -145,10 +142,7 @@ def apply_bound(tree: Tree, validation: bool | None, node: Node) -> tuple[int, f
     info, scratch = node.info, tree.scratch
     t = choose_price(tree, node, info.high)
     if validation is not None:
-        steps = int(tree.tune[11]) if info.sweeps < 5 else 30
-        tune_multipliers(
-            tree.space, node, scratch, t, target(tree, node, t), tree.rows, steps, tree.tune
-        )
+        tune_multipliers(tree.space, node, scratch, t, target(tree, node, t), tree.rows)
         if not info.loaded:
             return UNDECIDED, np.inf
     gap, outcome = target(tree, node, t) - height(node, t), UNDECIDED

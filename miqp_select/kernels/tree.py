@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from miqp_select.arrays import Floats, Ints
+from miqp_select.arrays import Ints
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.node import STATE, TERM, Node, Scratch
 from miqp_select.kernels.pool import Pool, insert
@@ -20,7 +20,6 @@ class Tree(NamedTuple):
     suspects: Ints
     rows: float  # how many rows the loss is measured on, which gives the scale of its noise
     leaf_cost: float  # a factor on the estimated cost of screening leaves
-    tune: Floats
 
 
 @small

@@ -24,6 +24,8 @@ from miqp_select.kernels.space import Space
 
 TRAIN, HELD_OUT, SUMMED, PRODUCT, TRANSPOSED, CURVATURE = range(6)  # of Scratch.squares
 POINT, SLACK, STEP, BEFORE = range(SPARE, SPARE + 4)  # of Scratch.lines: u, Au - c, ...
+# These two affect only speed: in noise variances, and as a share of the gap.
+_LEAST_BARRIER, _LEAST_PROMISE = 0.005, 0.2
 SAFE_MULTIPLIER = 0.5  # equal multipliers add a multiple of A, which is convex
 
 
@@ -81,30 +83,24 @@ def log_determinant(pivots: Floats, width: int) -> float:
 
 @kernel
 def tune_multipliers(
-    space: Space,
-    node: Node,
-    scratch: Scratch,
-    t: float,
-    goal: float,
-    rows: float,
-    steps: int,
-    tune: Floats,
+    space: Space, node: Node, scratch: Scratch, t: float, goal: float, rows: float
 ) -> None:
     """Damped Newton steps on the bound plus a log-determinant barrier, straight after a load.
 
     Unless the bound has reached `goal`, it leaves what `raise_in_costs` needs.
     """
     lines, spare, width = node.lines, scratch.lines, node.info.width
-    least = tune[10] * min(goal, 1e3) / rows
-    barrier = least + tune[27] * min(max(goal - height(node, t), 0.0), 1e3 * least) / width
-    enough = tune[12]
+    # A barrier of about the gap over the width leaves children a well-centred start.
+    least = _LEAST_BARRIER * min(goal, 1e3) / rows
+    barrier = least + min(max(goal - height(node, t), 0.0), 1e3 * least) / width
+    steps = 30 if node.info.sweeps > 5 else 1
     merit = height(node, t) + barrier * log_determinant(spare[PIVOTS], width)
     for step in range(steps + 1):
         shortfall = goal - height(node, t)
         differentiate(node, scratch, t)
         if step == steps or shortfall <= 0:
             return
-        if not newton_step(node, scratch, barrier) > enough * shortfall:
+        if not newton_step(node, scratch, barrier) > _LEAST_PROMISE * shortfall:
             return
         set_row(spare, BEFORE, lines, MULTIPLIER, 1.0, width)
         for halvings in range(7):

@@ -37,9 +37,8 @@ def screen_on_validation(tree: Tree, node: Node, terms: int, cutoff: float) -> i
             over = 1.0 / determinant
             beta_j, beta_h = (a_hh * c_j - a_jh * c_h) * over, (a_jj * c_h - a_jh * c_j) * over
             squares = beta_j * beta_j * b_jj + beta_h * beta_h * b_hh
-            loss = (
-                held[0, 0] + squares + 2.0 * (beta_j * beta_h * b_jh - beta_j * d_j - beta_h * d_h)
-            )
+            products = beta_j * beta_h * b_jh - beta_j * d_j - beta_h * d_h
+            loss = held[0, 0] + squares + 2.0 * products
             # The most that each coefficient could be, in training, times its size when held out.
             reach = train[0, 0] * (a_hh * b_jj + a_jj * b_hh) * over
             margin = error * a_jj * a_hh * over * (held[0, 0] + reach)

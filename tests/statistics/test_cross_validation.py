@@ -63,11 +63,17 @@ def test_a_term_that_a_fold_cannot_fit_is_named_and_never_chosen(frame):
     frame.loc[0, "y"] += 30
     plain = best_subset_cv(frame, "y")
     frame["dummy"] = frame.index == 0
-    frame["town"] = ["rare", *["north", "south"] * 44, "north"]
     found = best_subset_cv(frame, "y")
     assert found.terms == plain.terms
     assert found.mse[: len(plain.mse)] == pytest.approx(plain.mse)
-    assert "dummy, town" in " ".join(found.notes)
+    assert "dummy" in " ".join(found.notes)
+
+
+def test_a_factor_with_a_rare_level_sits_out_one_fold_only(frame):
+    frame["town"] = ["rare", *["north", "south"] * 44, "north"]
+    frame["y"] += 10 * (frame.town == "north")
+    found = best_subset_cv(frame, "y")
+    assert "town" in found.terms and "town" in " ".join(found.notes)
     with pytest.raises(InputError, match="include: town"):
         best_subset_cv(frame, "y", include="town")
 

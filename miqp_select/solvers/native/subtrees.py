@@ -17,41 +17,7 @@ from miqp_select.problem import Problem
 
 LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
 _STACK_BYTES = 48 * 2**20
-TUNE = np.array(
-    [
-        60,
-        1,
-        3,
-        1,
-        1,
-        0.04,
-        0.06,
-        1,
-        10,
-        0.3,
-        0.005,
-        1,
-        0.2,
-        24,
-        0.3,
-        0.3,
-        1,
-        0,
-        -0.5,
-        1,
-        0,
-        0,
-        0,
-        0,
-        0.4,
-        1,
-        0.15,
-        1,
-        0,
-        0,
-    ],
-    float,
-)
+_SWEEPS_AT_ROOT, _SWEEPS_TO_PROBE = 60, 10
 
 
 class Subtree(NamedTuple):
@@ -103,15 +69,16 @@ def explore(
     stack, scratch = layout.allocate(space, folds, len(ranking.scale), depth)
     suspects = np.zeros((width + 64, MAX_LEAF_TERMS), np.int64)
     bench = Bench.for_problem(space, folds)
-    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, LEAF_COST, TUNE)
+    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, LEAF_COST)
     validation = True if len(space.data) > space.fit_rows else None
     lines, tally = [layout.TILT, layout.MULTIPLIER], scratch.tally[0]
     while subtrees and tally["work"] <= budget:
         state, multipliers, bounds = subtrees.pop()
         stack.index[0, layout.STATE, : len(state)] = state
         stack.lines[0, lines, :width], stack.bounds[0] = multipliers, bounds
-        sweeps = int(TUNE[4] if multipliers[0].any() or state.any() else TUNE[0])
-        for level in range(search(tree, validation, folds, stack, sweeps, budget)):
+        is_root = not (multipliers[0].any() or state.any())
+        stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else 1 if descend else _SWEEPS_TO_PROBE
+        for level in range(search(tree, validation, folds, stack, budget)):
             info, index = stack.info[level], stack.index[level]
             multipliers, bounds = np.zeros((2, width)), np.full(len(bounds), np.inf)
             slots, sizes = slice(info["width"]), slice(info["low"], info["high"] + 1)
