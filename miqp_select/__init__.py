@@ -8,13 +8,14 @@ if TYPE_CHECKING:
     from miqp_select import rivals as rivals
     from miqp_select.api import best_subset as best_subset
     from miqp_select.api import best_subset_path as best_subset_path
-    from miqp_select.comparison import compare as compare
-    from miqp_select.cross_validation import best_subset_cv as best_subset_cv
     from miqp_select.errors import InputError as InputError
     from miqp_select.errors import NotProvenWarning as NotProvenWarning
     from miqp_select.estimators import BestSubsetCV as BestSubsetCV
     from miqp_select.estimators import BestSubsetRegressor as BestSubsetRegressor
-    from miqp_select.inference import split_inference as split_inference
+    from miqp_select.evaluation.comparison import compare as compare
+    from miqp_select.evaluation.cross_validation import best_subset_cv as best_subset_cv
+    from miqp_select.evaluation.inference import split_inference as split_inference
+    from miqp_select.evaluation.stability import selection_stability as selection_stability
     from miqp_select.model import build_model as build_model
     from miqp_select.model import solve_model as solve_model
     from miqp_select.reporting import plots as plots
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from miqp_select.result import Path as Path
     from miqp_select.result import Result as Result
     from miqp_select.result import Status as Status
-    from miqp_select.stability import selection_stability as selection_stability
     from miqp_select.storage import load as load
     from miqp_select.storage import save as save
     from miqp_select.storage import to_dict as to_dict
@@ -35,13 +35,13 @@ _MODULES = {"datasets": "datasets", "plots": "reporting.plots", "rivals": "rival
 _HOMES = {
     "best_subset": "api",
     "best_subset_path": "api",
-    "compare": "comparison",
-    "best_subset_cv": "cross_validation",
+    "compare": "evaluation.comparison",
+    "best_subset_cv": "evaluation.cross_validation",
     "InputError": "errors",
     "NotProvenWarning": "errors",
     "BestSubsetCV": "estimators",
     "BestSubsetRegressor": "estimators",
-    "split_inference": "inference",
+    "split_inference": "evaluation.inference",
     "build_model": "model",
     "solve_model": "model",
     "write_report": "reporting.page",
@@ -50,7 +50,7 @@ _HOMES = {
     "Path": "result",
     "Result": "result",
     "Status": "result",
-    "selection_stability": "stability",
+    "selection_stability": "evaluation.stability",
     "load": "storage",
     "save": "storage",
     "to_dict": "storage",

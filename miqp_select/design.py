@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from miqp_select.arrays import Floats, Ints
+import numpy as np
+
+from miqp_select.arrays import Floats, Ints, Mask
 
 MAX_COLUMNS = 2500
 
@@ -50,6 +52,13 @@ class Schema:
     # Terms with a level that only test rows have, and why a model with one has no test error.
     untestable: tuple[tuple[int, str], ...] = ()
 
+    @property
+    def ruled_out(self) -> Mask:
+        """The terms that no model may have."""
+        banned = np.zeros(len(self.terms), bool)
+        banned[[given[0] for given, one_of in self.rules if len(given) == 1 and not one_of]] = True
+        return banned
+
 
 class Sample(NamedTuple):
     """Rows that are finite in every candidate's columns, with positive weights if any."""
@@ -57,6 +66,10 @@ class Sample(NamedTuple):
     X: Floats
     y: Floats
     weights: Floats | None
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
     def take(self, rows: Ints | slice) -> "Sample":
         weights = None if self.weights is None else self.weights[rows]

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.criteria import Criterion
-from miqp_select.cross_validation import best_subset_cv, default_cap, row_count
 from miqp_select.errors import InputError
+from miqp_select.evaluation.cross_validation import best_subset_cv, default_cap, row_count
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options
+from miqp_select.options.terms import Names
 from miqp_select.problem import build_problem
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
-from miqp_select.term_options import Names
 from miqp_select.terms import build_design
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.expressions import sources

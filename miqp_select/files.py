@@ -4,10 +4,14 @@ import os
 import secrets
 from pathlib import Path
 
+from miqp_select.errors import InputError
+
 
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Replace `path`. On any failure, what it held before is untouched."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device. Name a file.")
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as stream:

@@ -264,14 +264,19 @@ class Path(Shown):
                 f"criterion={criterion!r} does not apply to this path. Information criteria need "
                 "a path by RSS with no ridge, and a held-out error needs a search of its own."
             )
-        first = self.fits[0]
-        room = int(first.criteria.n) - first.schema.intercept
-        if criterion != "cp" and self.first_k + len(self.fits) > room:
+        if self._saturates(criterion):
             raise InputError(
                 f"This path reaches a saturated model, which criterion={criterion!r} would pick. "
-                f"Cap it with max_k (well below {room}), or cross-validate with best_subset_cv."
+                f"Cap it with max_k (well below n={self.fits[0].criteria.n:g}), or "
+                "cross-validate with best_subset_cv."
             )
         return criterion
+
+    def _saturates(self, criterion: Criterion) -> bool:
+        """Whether the path reaches a model that fits the rows exactly, and would win for it."""
+        first = self.fits[0]
+        room = int(first.criteria.n) - first.schema.intercept
+        return criterion != "cp" and self.first_k + len(self.fits) > room
 
     def table(self) -> "pd.DataFrame":
         """One row a size: the criteria, which of them pick that size, the status and the terms."""
@@ -282,11 +287,11 @@ class Path(Shown):
             {"df": [fit.df for fit in fits], "rss": [fit.rss for fit in fits]},
             index=pd.Index([fit.size for fit in fits], name="size"),
         )
-        winners = {}
+        winners: dict[str, Any] = {}
         for name in self.criteria:
             keys = first.criteria.key(name, table["rss"].to_numpy(), table["df"].to_numpy())
             table[name] = np.where(np.isfinite(keys), first.criteria.from_key(name, keys), np.nan)
-            winners[name] = keys.argmin()
+            winners |= {} if self._saturates(name) else {name: keys.argmin()}
         if not self.criteria:
             name = "penalised_rss" if first.criterion == "rss" else "selection_score"
             table[name] = [fit.objective for fit in fits]

@@ -163,7 +163,8 @@ from benchmarks.speed.instances import synthetic
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 miqp_select.best_subset(*synthetic(p=20))
 before = peak()
-miqp_select.best_subset(*synthetic(n=220, p=200, rho=0.8), k=40, time_limit=float(sys.argv[1]), n_jobs=2)
+data = synthetic(n=220, p=200, rho=0.8)
+miqp_select.best_subset(*data, k=40, time_limit=float(sys.argv[1]), n_jobs=2)
 print(peak() - before)
 """
     for limit in ("3", "20") if sys.platform == "linux" else ():

@@ -13,9 +13,9 @@ from joblib import cpu_count
 from matplotlib.figure import Figure
 from rich.console import Console
 from rich.progress import track
+from threadpoolctl import threadpool_limits
 
 from miqp_select import NotProvenWarning
-from threadpoolctl import threadpool_limits
 
 
 class Study:

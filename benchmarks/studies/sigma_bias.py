@@ -10,7 +10,7 @@ from sklearn.linear_model import LassoCV, LinearRegression, RidgeCV
 
 from benchmarks.studies.page import Study, mean_text, proven_text
 from miqp_select import best_subset
-from miqp_select.inference import split_inference
+from miqp_select.evaluation.inference import split_inference
 
 PENALTIES = [0.01, 0.1, 1, 10]
 SMALL, LARGE = "n = 100, 6 predictors, 2 real", "n = 200, 100 predictors, 50 real"

@@ -14,12 +14,12 @@ from miqp_select.cli.messages import in_flags
 from miqp_select.cli.task import Task, given, names
 from miqp_select.cli.terminal import note, print_json, print_lines, print_table, records
 from miqp_select.cli.writing import check_outputs, write_table
-from miqp_select.cross_validation import best_subset_cv
 from miqp_select.errors import InputError
+from miqp_select.evaluation.cross_validation import best_subset_cv
+from miqp_select.evaluation.stability import selection_stability
 from miqp_select.reporting.outlines import Found, model_of, outline
 from miqp_select.reporting.tables import coefficient_table, top_models
 from miqp_select.result import Path, Result, Status
-from miqp_select.stability import selection_stability
 from miqp_select.storage import save, to_dict
 from miqp_select.terms.rebuilding import model_data
 
@@ -72,7 +72,7 @@ def path(task: Task, max_k: int | None) -> Exit:
 
 
 def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) -> Exit:
-    from miqp_select import comparison
+    from miqp_select.evaluation import comparison
 
     if outer_folds is None and "test" not in task.options:
         outer_folds = 5

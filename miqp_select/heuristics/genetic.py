@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.held_out import ruled_out
 from miqp_select.heuristics.walks import keys_of
 from miqp_select.problem import Problem
 
@@ -57,7 +56,7 @@ def _repaired(problem: Problem, subsets: Mask, random: np.random.Generator) -> M
     def broken(given: tuple[int, ...], one_of: tuple[int, ...]) -> Mask | np.bool_:
         return subsets[:, given].all(axis=1) & ~subsets[:, one_of].any(axis=1)
 
-    subsets = (subsets | forced) & ~ruled_out(problem.schema)
+    subsets = (subsets | forced) & ~problem.schema.ruled_out
     for given, one_of in reversed(rules):
         if one_of:
             subsets[broken(given, one_of), one_of[random.integers(len(one_of))]] = True

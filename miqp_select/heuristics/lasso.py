@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.held_out import ruled_out
 from miqp_select.problem import Problem
 
 _SCALE = 1e4  # LARS stops at an absolute penalty, so the response is scaled well above it
@@ -43,7 +42,7 @@ def lasso_subsets(problem: Problem, most: int) -> Mask:
     """
     space, forced = problem.space, problem.forced
     data = space.data[: space.fit_rows, : space.starts[-1]]
-    data = data * np.append(True, ~ruled_out(problem.schema)[problem.owners])
+    data = data * np.append(True, ~problem.schema.ruled_out[problem.owners])
     if forced.any():
         fixed = data[:, 1:][:, forced[problem.owners]]
         data = data - fixed @ np.linalg.lstsq(fixed, data, rcond=None)[0]

@@ -4,7 +4,6 @@ Numba spreads a tuple of arrays over hundreds of arguments at every call, which 
 small node's arithmetic and doubles the time to compile.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -35,7 +34,7 @@ class _Model(models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
         field = kind.target[kind.target.fields.index(name)]
         return _Reference(field) if isinstance(field, types.BaseNamedTuple) else field
 
@@ -58,4 +57,4 @@ def _refer(_: Any, bundle: Any) -> Any:
     return _Reference(bundle)(bundle), build
 
 
-refer: Callable[[Any], Any] = intrinsic(_refer)
+refer: Any = intrinsic(_refer)

@@ -5,6 +5,10 @@ which the empty model's RSS is 1; `unit` turns it into the user's.
 
     core          the Problem: scoring and fitting subsets
     building      from a design and options to a Problem
+    reduction     the pass over the rows
+    dependencies  constant, copied and dependent columns
+    splits        folds
+    constraints   linear constraints on subsets and coefficients
     ranking       how subsets of different sizes compete
     restrictions  from the constraint options to rules and Constraints
 """

@@ -10,7 +10,6 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints
 from miqp_select.criteria import Criteria
-from miqp_select.dependencies import Dependencies
 from miqp_select.design import MAX_COLUMNS, Design, Rule, Sample, Schema
 from miqp_select.errors import InputError, listing
 from miqp_select.kernels import simd
@@ -18,9 +17,10 @@ from miqp_select.kernels.scoring import Bench
 from miqp_select.kernels.space import Folds, Ranking, Space
 from miqp_select.options import CROSS_VALIDATED, Options
 from miqp_select.problem.core import Problem, forced_by
+from miqp_select.problem.dependencies import Dependencies
+from miqp_select.problem.reduction import Reduction
 from miqp_select.problem.restrictions import read_constraints, with_required_sets
-from miqp_select.reduction import Reduction
-from miqp_select.splits import partition
+from miqp_select.problem.splits import partition
 from miqp_select.workers import one_blas_thread
 
 _LARGE = 5_000_000  # cells, from which BLAS threads pay

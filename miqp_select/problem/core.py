@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.constraints import Constraints
 from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Rule, Schema
 from miqp_select.kernels.scoring import Bench, fit_all, score_all
 from miqp_select.kernels.space import Folds, Ranking, Space
 from miqp_select.options import Options
+from miqp_select.problem.constraints import Constraints
 from miqp_select.problem.ranking import LOSSES, rank_by
-from miqp_select.reduction import Reduction
+from miqp_select.problem.reduction import Reduction
 
 
 class Fits(NamedTuple):

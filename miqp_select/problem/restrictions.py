@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.constraints import Constraints, Rows
 from miqp_select.design import Rule, Schema
 from miqp_select.errors import InputError
 from miqp_select.options import CROSS_VALIDATED, Options, check_number
+from miqp_select.problem.constraints import Constraints, Rows
 from miqp_select.problem.core import Problem
 from miqp_select.terms.names import as_items, as_list, as_names, find
 

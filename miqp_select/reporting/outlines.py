@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from miqp_select.batch import proof_count
-from miqp_select.cross_validation import CrossValidation
 from miqp_select.errors import InputError, listing
+from miqp_select.evaluation.batch import proof_count
+from miqp_select.evaluation.cross_validation import CrossValidation
+from miqp_select.evaluation.stability import Stability
 from miqp_select.reporting.tables import coefficient_table, top_models
 from miqp_select.result import Path, Result, Status, cap_note, label
-from miqp_select.stability import Stability
 
 if TYPE_CHECKING:
-    from miqp_select.comparison import Comparison  # imports scikit-learn, which is slow
+    from miqp_select.evaluation.comparison import Comparison  # imports scikit-learn, which is slow
 
 Found: TypeAlias = "Result | Path | CrossValidation | Stability | Comparison"
 
@@ -56,7 +56,7 @@ def _outline(found: Found) -> Outline:
         return _cross_validation(found)
     if isinstance(found, Stability):
         return _stability(found)
-    from miqp_select.comparison import Comparison
+    from miqp_select.evaluation.comparison import Comparison
 
     if isinstance(found, Comparison):
         return _comparison(found)

@@ -12,13 +12,13 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from miqp_select.cross_validation import CrossValidation
+from miqp_select.evaluation.cross_validation import CrossValidation
+from miqp_select.evaluation.stability import Stability
 from miqp_select.files import write_atomically
 from miqp_select.reporting import plots
 from miqp_select.reporting.outlines import Found, model_of, outline
 from miqp_select.reporting.text import printable, shown
 from miqp_select.result import Path, Result, Status
-from miqp_select.stability import Stability
 
 _LONGEST_OPEN = 30  # a longer table is folded, so that the plots stay in sight
 _HEAD = """<!doctype html>

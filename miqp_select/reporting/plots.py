@@ -13,16 +13,16 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import ndtri
 
-from miqp_select.cross_validation import CrossValidation
 from miqp_select.errors import InputError
+from miqp_select.evaluation.cross_validation import CrossValidation
+from miqp_select.evaluation.stability import Stability
 from miqp_select.reporting.outlines import objective_label
 from miqp_select.reporting.text import printable
 from miqp_select.result import Path, Result, Status, cap_note, label
-from miqp_select.stability import Stability
 from miqp_select.terms.rebuilding import model_data
 
 if TYPE_CHECKING:
-    from miqp_select.comparison import Comparison
+    from miqp_select.evaluation.comparison import Comparison
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BLUE, _ORANGE, _GREY, _PALE = "#0072b2", "#d55e00", "#8a8f98", "#f1f2f4"

@@ -8,18 +8,16 @@ import functools
 from dataclasses import fields, replace
 from typing import Any
 
-from miqp_select.constraints import ConstraintOptions
 from miqp_select.errors import InputError
 from miqp_select.heuristics import shrinkage
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_number
+from miqp_select.options import ConstraintOptions, Options, check_number, refuse
 from miqp_select.problem import build_problem
-from miqp_select.refusals import refuse
+from miqp_select.problem.splits import make_splits
 from miqp_select.rivals import selecting
 from miqp_select.rivals.result import RivalResult
 from miqp_select.rivals.shrinking import shrink
 from miqp_select.solvers.run import Run
-from miqp_select.splits import make_splits
 from miqp_select.terms import build_design
 from miqp_select.workers import one_blas_thread
 

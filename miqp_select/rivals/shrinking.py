@@ -8,14 +8,13 @@ import numpy as np
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
-from miqp_select.held_out import row_weights, ruled_out
 from miqp_select.heuristics.shrinkage import Method
 from miqp_select.options import Options
 from miqp_select.problem import build_problem
-from miqp_select.reduction import Reduction
+from miqp_select.problem.reduction import Reduction
+from miqp_select.problem.splits import Split
 from miqp_select.rivals.result import RivalResult, finish
 from miqp_select.solvers.run import Run
-from miqp_select.splits import Split
 
 
 def shrink(
@@ -27,7 +26,7 @@ def shrink(
     plain = replace(plain, validation=options.validation)
     run = Run(build_problem(replace(design, schema=replace(schema, rules=())), plain), plain)
     problem, reduction, starts = run.problem, run.problem.reduction, run.problem.space.starts
-    allowed = np.append(True, ~ruled_out(schema)[problem.owners])
+    allowed = np.append(True, ~schema.ruled_out[problem.owners])
     run.offer(problem.forced[None])
     if not problem.n_terms:
         return finish(run, name, options=options.plain())
@@ -53,7 +52,7 @@ def shrink(
     fit = problem.in_user_units(scaled[None], (data[:, 0] - data[:, 1:] @ scaled)[None])
     loss = fit.rss[0]
     if design.validation is not None:
-        loss = errors[best] / row_weights(design.validation).sum()
+        loss = errors[best] / design.validation.row_weights.sum()
     bound = min(problem.least_loss * problem.unit, loss)
     return finish(
         run,

@@ -114,6 +114,10 @@ def _proofs(
         lowest[lowest <= 2 * run.problem.ranking.floor] = 0.0
     # The ranking's nudge towards smaller subsets is taken back out of an unproven bound.
     bounds = np.where(proven, objectives, run.problem.value(lowest * (1 - 2e-9)))
-    unproven = run.stopped or (Status.GAP_LIMIT if run.options.gap else Status.UNCERTIFIED)
-    statuses = [Status.OPTIMAL if done else unproven for done in proven]
+    statuses = [
+        Status.OPTIMAL
+        if done
+        else run.stopped or (Status.GAP_LIMIT if near else Status.UNCERTIFIED)
+        for done, near in zip(proven, gaps <= run.options.gap + run.tolerance, strict=True)
+    ]
     return bounds.tolist(), np.where(proven, 0.0, gaps).tolist(), statuses

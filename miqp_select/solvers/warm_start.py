@@ -4,16 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from miqp_select.arrays import Floats, Mask
-from miqp_select.errors import InputError, suggestion
+from miqp_select.arrays import Mask
 from miqp_select.heuristics.lasso import lasso_subsets
 from miqp_select.heuristics.local_search import greedy, polish
 from miqp_select.heuristics.neighbours import Neighbours
 from miqp_select.solvers.run import Run
+from miqp_select.terms.names import as_names, find
 
 _PATIENCE = 4  # sizes that forward selection goes past its best
 _POLISH_SECONDS = 0.05  # at most, at one go: moves are slow with factors or folds
-_FEW_TERMS = 24  # up to here, the search is quicker than swaps on every size of a path
 
 
 class WarmStart:
@@ -83,7 +82,7 @@ class WarmStart:
 
     def _shaken(self, subset: Mask) -> Mask:
         inside, outside = np.flatnonzero(subset & ~self.run.problem.forced), np.flatnonzero(~subset)
-        count = min(self._random.integers(2, 4 + len(inside) // 2), len(inside), len(outside))
+        count = min(int(self._random.integers(2, 4 + len(inside) // 2)), len(inside), len(outside))
         shaken = subset.copy()
         for terms in inside, outside:
             shaken[self._random.choice(terms, count, replace=False)] ^= True
@@ -91,8 +90,8 @@ class WarmStart:
 
     def _offer(self, subsets: Mask, method: str) -> None:
         run, problem = self.run, self.run.problem
-        keys: Floats = run.offer(subsets, method)
-        if not len(keys) or (problem.is_path and problem.n_terms <= _FEW_TERMS):
+        keys = run.offer(subsets, method)
+        if not len(keys):
             return
         self._until = run.seconds + _POLISH_SECONDS
         sizes = subsets.sum(axis=1) * problem.is_path
@@ -105,11 +104,6 @@ class WarmStart:
         schema, subset = self.run.problem.schema, self.run.problem.forced
         known = {schema.inputs[i]: t for t, term in enumerate(schema.terms) for i in term.inputs}
         known |= {term.name: t for t, term in enumerate(schema.terms)}
-        start = self.run.options.start
-        for item in [start] if isinstance(start, str) else () if start is None else start:
-            is_position = isinstance(item, int | np.integer) and not isinstance(item, bool)
-            name = schema.inputs[item] if is_position and 0 <= item < len(schema.inputs) else item
-            if name not in known:
-                raise InputError(f"start: {item!r} is not a candidate.{suggestion(name, known)}")
-            subset[known[name]] = True
+        for name in as_names("start", self.run.options.start, schema.inputs):
+            subset[known[find("start", name, known)]] = True
         return subset

@@ -69,7 +69,7 @@ def match(name: str, known: Collection[str]) -> str | None:
 def find(argument: str, name: str, known: Collection[str], what: str = "term") -> str:
     found = match(name, known)
     if found is None or (what == "column" and found != name):
-        hint = suggestion(name, known) or f" There are: {listing(known)}."
+        hint = suggestion(name, known) or f" There are: {listing(dict.fromkeys(known))}."
         raise InputError(f"{argument}: there is no {what} {name!r}.{hint}")
     return found
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from miqp_select.arrays import Ints
 from miqp_select.design import Design, Sample, Schema, Term
-from miqp_select.term_options import TermOptions
+from miqp_select.options.terms import TermOptions
 from miqp_select.terms import values
 from miqp_select.terms.coding import Column, TermCoding
 from miqp_select.terms.names import find

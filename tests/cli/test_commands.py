@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from miqp_select import best_subset
-from miqp_select.cross_validation import best_subset_cv
+from miqp_select.evaluation.cross_validation import best_subset_cv
 from miqp_select.storage import load
 
 BY_BIC = ["AtBat", "Hits", "Walks", "CRBI", "Division", "PutOuts"]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from miqp_select import Status, best_subset
-from miqp_select.comparison import compare
-from miqp_select.cross_validation import best_subset_cv
+from miqp_select.evaluation.comparison import compare
+from miqp_select.evaluation.cross_validation import best_subset_cv
+from miqp_select.evaluation.stability import selection_stability
 from miqp_select.reporting import plots
-from miqp_select.stability import selection_stability
 
 
 def row_names(panel):

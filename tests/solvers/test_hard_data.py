@@ -53,6 +53,10 @@ def test_more_columns_than_rows():
     assert (saturated.status, saturated.rss, saturated.size <= 14) == ("optimal", 0, True)
     with pytest.raises(ValueError, match=r"saturated.*k=.*ebic.*best_subset_cv"):
         best_subset(X, y)
+    path = best_subset_path(X[:8, :11], y[:8])
+    assert not path.table().best_by.any()
+    with pytest.raises(ValueError, match="saturated"):
+        path.best()
     with pytest.raises(ValueError, match="variance="):
         best_subset(X, y, criterion="cp", k=3)
 

@@ -66,7 +66,7 @@ def test_progress_goes_to_stderr_and_never_worsens(hard, capsys, monkeypatch):
 
 def test_both_starts_are_reported_once_a_search_runs_long(hard):
     with pytest.warns(NotProvenWarning):
-        fit = best_subset(*hard, k=40, callback=lambda state: state.nodes > 30_000)
+        fit = best_subset(*hard, k=40, callback=lambda state: state.nodes > 40_000)
     assert [start.method for start in fit.starts] == ["stepwise", "lasso"]
     for start in fit.starts:
         assert start.beaten == (start.objective > fit.objective * (1 + 1e-8))

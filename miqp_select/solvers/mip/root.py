@@ -3,7 +3,6 @@
 import numpy as np
 
 from miqp_select.arrays import Mask
-from miqp_select.held_out import ruled_out
 from miqp_select.kernels.pool import Pool
 from miqp_select.kernels.space import FREE, IN, OUT
 from miqp_select.solvers.native.subtrees import Instance, Subtree, explore
@@ -18,7 +17,7 @@ def plain_root(run: Run, band: Mask) -> Subtree:
     """No tilt, and nothing fixed but what a rule fixes outright."""
     root = Subtree.root(run.problem)
     root.state[run.problem.forced] = IN
-    root.state[ruled_out(run.problem.schema)] = OUT
+    root.state[run.problem.schema.ruled_out] = OUT
     return root._replace(bounds=np.where(band, run.bounds, np.inf))
 
 

@@ -10,7 +10,6 @@ import pyomo.environ as pyo
 from miqp_select.arrays import Floats, Mask
 from miqp_select.errors import InputError
 from miqp_select.kernels.space import FREE, IN
-from miqp_select.result import Status
 from miqp_select.solvers.mip.external import ExternalSolver, installed_name
 from miqp_select.solvers.mip.highs import HighsSolver, Milp
 from miqp_select.solvers.mip.master import LEVEL, PRECISION, Answer, Master, Selection
@@ -88,7 +87,6 @@ class _Search:
             raise InputError(f"No subset that meets the constraints was found. {note}")
         if not run.is_proven():
             run.notes.append(note)
-            run.stopped = run.stopped or Status.UNCERTIFIED  # even if the user allowed a gap
 
     def tighten(self, band: Mask) -> None:
         """Work on the band until it is closed, its cutoffs fall, or the run must stop."""

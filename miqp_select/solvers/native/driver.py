@@ -20,7 +20,8 @@ from miqp_select.workers import open_executor, worker_count
 # polished and shared; later ones are a tenth of a second or so.
 _FIRST_BUDGET = 1e7
 _FULL_BUDGET = 4e8
-_LASSO_AFTER = 1e9  # importing scikit-learn takes longer than most searches
+_FEW_TERMS = 25  # up to here, a first search is quicker than any warm start
+_LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
 _TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
 _CHECKPOINT_SECONDS = 5.0
 _BATCH = 64
@@ -28,12 +29,11 @@ _BATCH = 64
 
 def solve(run: Run) -> None:
     driver = _Driver(run)
-    try:
-        driver.work_alone()
-        if driver.goes_on:
-            driver.work_together()
-    finally:
-        driver.save()
+    driver.work_alone()
+    if driver.goes_on:
+        driver.work_together()
+    # Not after an exception, which may have come while a subtree was changing hands.
+    driver.save()
 
 
 class _Driver:
@@ -48,7 +48,9 @@ class _Driver:
             self.waiting = checkpoint.resume(path, run)
         if path is not None:  # so that a path that cannot be written fails now
             checkpoint.write(path, run, self.waiting)
-        self.starts.stepwise()
+        tiny = run.problem.n_terms <= _FEW_TERMS and run.problem.folds is None
+        if not tiny or run.options.start is not None:
+            self.starts.stepwise()
 
     @property
     def budget(self) -> float:
@@ -56,10 +58,12 @@ class _Driver:
 
     def work_alone(self) -> None:
         """Most searches end before workers would be worth starting."""
+        options = self.run.options
         while self.goes_on:
-            self.absorb(explore(self.instance, self.waiting, self.run.pool, self.budget), True)
+            batch, self.waiting = self.waiting, []
+            self.absorb(explore(self.instance, batch, self.run.pool, self.budget))
             self.review()
-            if (self.goes_on and worker_count(self.run.options) > 1) or self.run.options.client:
+            if self.goes_on and (options.client is not None or worker_count(options) > 1):
                 return
 
     def work_together(self) -> None:
@@ -92,13 +96,13 @@ class _Driver:
         del self.waiting[share]
         return batch
 
-    def absorb(self, report: Report, replaces_all: bool = False) -> None:
+    def absorb(self, report: Report) -> None:
         found = np.isfinite(report.pool.keys)
         pool = report.pool
         self.run.accept(pool.subsets[found], pool.losses[found], pool.ranks[found])
-        self.waiting = report.open if replaces_all else self.waiting + report.open
+        self.waiting += report.open
         self.run.nodes += report.nodes
-        self.run.work = self.work = self.work + report.work
+        self.work += report.work
 
     def open_subtrees(self) -> list[Subtree]:
         return [*self.waiting, *itertools.chain.from_iterable(self.running.values())]
@@ -114,7 +118,9 @@ class _Driver:
             self.goes_on = self.work < self.tie_work + _TIE_BUDGET
         if not self.goes_on:
             return
-        if self.work > _LASSO_AFTER and "lasso" not in run.starts:
+        if not run.starts:
+            self.starts.stepwise()
+        if self.work > _LASSO_AFTER and "lasso" not in run.starts and run.seconds_left > 1:
             self.starts.lasso()
         # A poor incumbent costs most early on, so the heuristics' share of the time falls.
         share = 0.02 + 0.1 / (1 + run.seconds)

@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
-from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.design import Design, Rule, Schema
 from miqp_select.errors import listing
-from miqp_select.held_out import mean_and_error, row_weights, rule_out, squared_errors, unfittable
+from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.held_out import (
+    mean_and_error,
+    rule_out,
+    squared_errors,
+    unfittable,
+)
+from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_choice, check_number
+from miqp_select.options import Options, check_choice, check_number, refuse
 from miqp_select.problem import build_problem
-from miqp_select.refusals import refuse
-from miqp_select.reports import Report, page
+from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result, Status, cap_note
 from miqp_select.solvers.dispatch import solve, solve_path
-from miqp_select.splits import Split, make_splits
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:
@@ -169,7 +173,7 @@ def row_count(design: Design, options: Options) -> float:
         seen.add((x.tobytes(), y))
         if len(seen) == most:
             break
-    counted = row_weights(sample).sum() if options.weight_type == "frequency" else math.inf
+    counted = sample.row_weights.sum() if options.weight_type == "frequency" else math.inf
     return min(len(seen), counted)
 
 
@@ -189,4 +193,4 @@ def _search_fold(design: Design, max_k: int, split: Split, options: Options) -> 
         float(np.average(squared_errors(path[k], held), weights=held.weights))
         for k in range(path.first_k, max_k + 1)
     ]
-    return _Fold(path.first_k, mse, float(row_weights(held).sum()), path.status)
+    return _Fold(path.first_k, mse, float(held.row_weights.sum()), path.status)

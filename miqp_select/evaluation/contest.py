@@ -12,18 +12,22 @@ from sklearn.utils.validation import has_fit_parameter
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
-from miqp_select.held_out import row_weights, rule_out, ruled_out, squared_errors, unfittable
+from miqp_select.evaluation.held_out import (
+    rule_out,
+    squared_errors,
+    unfittable,
+)
 from miqp_select.heuristics import shrinkage
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options
 from miqp_select.problem import build_problem
+from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
 from miqp_select.rivals import selecting
 from miqp_select.rivals.result import RivalResult
 from miqp_select.rivals.shrinking import shrink
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
-from miqp_select.splits import Split, make_splits
 
 SELECTING: dict[str, Callable[[Run], RivalResult]] = {
     "forward": lambda run: selecting.walk(run, "forward", from_full=False, both_ways=False),
@@ -99,13 +103,13 @@ def contest(
             if name == "exact":
                 raise
             failed[name] = str(error)
-    return Contest(result, fits, failed, row_weights(unseen))
+    return Contest(result, fits, failed, unseen.row_weights)
 
 
 def _estimator_errors(estimator: Any, design: Design, unseen: Sample) -> Floats:
     """The estimator sees the coded columns of the eligible terms, as the other methods do."""
     train, terms = design.train, design.schema.terms
-    columns = [j for t in np.flatnonzero(~ruled_out(design.schema)) for j in terms[t].columns]
+    columns = [j for t in np.flatnonzero(~design.schema.ruled_out) for j in terms[t].columns]
     weights = {} if train.weights is None else {"sample_weight": train.weights}
     if weights and not has_fit_parameter(estimator, "sample_weight"):
         raise InputError("Its fit takes no sample_weight. Drop weights=, or use one that does.")

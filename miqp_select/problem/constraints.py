@@ -1,8 +1,7 @@
 """Linear constraints on the inclusion vector, and bounds on coefficients."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,28 +9,6 @@ from miqp_select.arrays import Floats, Mask
 
 _SLACK = 1e-12  # of a row's terms, so that costs of 0.1 and 0.2 meet a budget of 0.3
 _FIT_SLACK = 1e-9  # likewise, for coefficients that were solved for
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConstraintOptions:
-    """Options that need the MIQP route. docs/miqp.md describes each in full.
-
-    costs, budget: a cost for each term, by name or in order, and the most that a model may cost.
-    at_most_one, at_least_one: sets of terms.
-    coef_bounds: `{column: (lower, upper)}`, which hold when the column is in the model.
-    signs: `{column: "+" or "-"}`. One pair of bounds, or one sign, applies to every column.
-    """
-
-    costs: Mapping[Any, float] | Sequence[float] | None = None
-    budget: float | None = None
-    at_most_one: Sequence[Sequence[str | int]] | None = None
-    at_least_one: Sequence[Sequence[str | int]] | None = None
-    coef_bounds: Any = None
-    signs: Any = None
-
-    @property
-    def constrained(self) -> bool:
-        return any(getattr(self, field.name) is not None for field in fields(ConstraintOptions))
 
 
 class Rows(NamedTuple):

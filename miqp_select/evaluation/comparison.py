@@ -2,28 +2,27 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from miqp_select.arrays import Floats
-from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
-from miqp_select.contest import METHODS, SELECTING, Contest, contest
 from miqp_select.design import Design
 from miqp_select.errors import InputError, listing
-from miqp_select.held_out import (
+from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
+from miqp_select.evaluation.held_out import (
     mean_and_error,
     rule_out,
     unfittable,
 )
+from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_choice, check_number
-from miqp_select.refusals import refuse
-from miqp_select.reports import Report, page
+from miqp_select.options import Options, check_choice, check_number, refuse
+from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result, Status, label
-from miqp_select.splits import Split, make_splits
 from miqp_select.terms import build_design
 
 
@@ -156,8 +155,9 @@ def compare(
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
     warn_unless_all_proven(proven, planned, status)
     n_folds, seconds = len(folds) if splits else None, clock() - batch.began
+    exact = replace(whole.exact, options=parsed.plain())  # not the batch's own
     return Comparison(
-        whole.exact, tuple(entries), n_folds, status, proven, planned, seconds, tuple(notes)
+        exact, tuple(entries), n_folds, status, proven, planned, seconds, tuple(notes)
     )
 
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 from miqp_select import InputError, NotProvenWarning, best_subset
-from miqp_select.cross_validation import best_subset_cv
+from miqp_select.evaluation.cross_validation import best_subset_cv
 
 
 @pytest.mark.parametrize("splitter", [KFold(4), TimeSeriesSplit(3)])

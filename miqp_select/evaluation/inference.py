@@ -9,15 +9,14 @@ from scipy.special import fdtrc, stdtr, stdtrit
 from miqp_select.arrays import Floats, Ints
 from miqp_select.design import Sample
 from miqp_select.errors import InputError, listing
+from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_number
+from miqp_select.options import Options, check_number, refuse
 from miqp_select.problem import build_problem
-from miqp_select.reduction import RANK_TOLERANCE, Reduction
-from miqp_select.refusals import refuse
-from miqp_select.reports import Report, page
+from miqp_select.problem.reduction import RANK_TOLERANCE, Reduction
+from miqp_select.problem.splits import random_splits
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
-from miqp_select.splits import random_splits
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:

@@ -5,10 +5,11 @@ import signal
 import numpy as np
 import pytest
 
-from miqp_select import NotProvenWarning, batch
-from miqp_select.comparison import compare
-from miqp_select.cross_validation import best_subset_cv
-from miqp_select.stability import selection_stability
+from miqp_select import NotProvenWarning
+from miqp_select.evaluation import batch
+from miqp_select.evaluation.comparison import compare
+from miqp_select.evaluation.cross_validation import best_subset_cv
+from miqp_select.evaluation.stability import selection_stability
 
 
 @pytest.fixture(scope="module")

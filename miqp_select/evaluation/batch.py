@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 from miqp_select.errors import NotProvenWarning
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, Progress
+from miqp_select.options import Options, Progress, refuse
 from miqp_select.progress import StatusLine
-from miqp_select.refusals import refuse
 from miqp_select.result import Status
 from miqp_select.workers import one_blas_thread, open_executor, worker_count
 

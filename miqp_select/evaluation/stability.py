@@ -2,22 +2,21 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.design import Design
+from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_number
+from miqp_select.options import Options, check_number, refuse
 from miqp_select.problem import build_problem
-from miqp_select.refusals import refuse
-from miqp_select.reports import Report, page
+from miqp_select.problem.splits import random_splits
 from miqp_select.result import Result, Status
 from miqp_select.solvers.dispatch import solve
-from miqp_select.splits import random_splits
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:
@@ -100,6 +99,7 @@ def selection_stability(
     draws = [rows for rows, _ in random_splits(design, subsamples, share, seed, row_groups)]
     search = functools.partial(_search, design)
     [result] = batch.run(search, [None], "all rows", share=max(0.1, 1 / (subsamples + 1)))
+    result = replace(result, options=parsed.plain())  # not the batch's own
     found = [] if batch.interrupted else batch.run(search, draws, "subsamples")
     subsets = np.array([fit.subset for fit in found], bool).reshape(len(found), len(result.subset))
     statuses, planned = [fit.status for fit in (result, *found)], subsamples + 1

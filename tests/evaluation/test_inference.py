@@ -6,7 +6,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from miqp_select import InputError, best_subset
-from miqp_select.inference import split_inference
+from miqp_select.evaluation.inference import split_inference
 
 
 def test_split_intervals_cover_on_noise_and_naive_ones_do_not():

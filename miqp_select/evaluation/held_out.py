@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from miqp_select.arrays import Floats, Mask
-from miqp_select.design import Design, Rule, Sample, Schema
+from miqp_select.arrays import Floats
+from miqp_select.design import Design, Rule, Sample
 from miqp_select.errors import InputError, listing
+from miqp_select.problem.splits import Split
 from miqp_select.result import Result
-from miqp_select.splits import Split
 
 
 def squared_errors(fit: Result, sample: Sample) -> Floats:
@@ -17,22 +17,11 @@ def squared_errors(fit: Result, sample: Sample) -> Floats:
     return (sample.y - fit.intercept - sample.X[:, columns] @ fit.coef[columns]) ** 2
 
 
-def row_weights(sample: Sample) -> Floats:
-    return np.ones(len(sample.y)) if sample.weights is None else sample.weights
-
-
 def mean_and_error(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The weighted mean of the rows of `values`, and its standard error: NaN for a single row."""
     mean = np.average(values, axis=0, weights=weights)
     spread = np.average((values - mean) ** 2, axis=0, weights=weights)
     return mean, np.sqrt(spread / (len(values) - 1 or np.nan))
-
-
-def ruled_out(schema: Schema) -> Mask:
-    """The terms that no model may have."""
-    banned = np.zeros(len(schema.terms), bool)
-    banned[[given[0] for given, one_of in schema.rules if len(given) == 1 and not one_of]] = True
-    return banned
 
 
 def unfittable(design: Design, splits: Sequence[Split]) -> list[int]:

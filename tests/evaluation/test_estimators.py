@@ -6,8 +6,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from miqp_select import InputError, best_subset
-from miqp_select.cross_validation import best_subset_cv
 from miqp_select.estimators import BestSubsetCV, BestSubsetRegressor
+from miqp_select.evaluation.cross_validation import best_subset_cv
 
 
 @pytest.mark.filterwarnings("ignore:No features were selected")

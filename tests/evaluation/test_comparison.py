@@ -7,8 +7,8 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
 from miqp_select import InputError, best_subset, rivals
-from miqp_select.comparison import compare
 from miqp_select.estimators import BestSubsetRegressor
+from miqp_select.evaluation.comparison import compare
 
 
 def test_optimisation_table_on_hitters(hitters):

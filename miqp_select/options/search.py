@@ -1,16 +1,17 @@
-"""Every option, declared once for the functions, the estimators and the command line."""
+"""The objective and the search."""
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
-from miqp_select.constraints import ConstraintOptions
 from miqp_select.criteria import CRITERIA, Criterion
 from miqp_select.errors import InputError, suggestion
-from miqp_select.term_options import TermOptions
+from miqp_select.options.checks import check_choice, check_number
+from miqp_select.options.constraints import ConstraintOptions
+from miqp_select.options.terms import TermOptions
 
 CROSS_VALIDATED = ("press", "kfold")
 MAX_N_BEST = 10_000
@@ -119,7 +120,17 @@ class Options(TermOptions, ConstraintOptions):
             raise InputError("client= and checkpoint= need the native solver.")
 
 
-_PRIVATE = ("data", "weights", "validation", "test", "folds", "start", "client", "checkpoint")
+_PRIVATE = (
+    "data",
+    "weights",
+    "validation",
+    "test",
+    "folds",
+    "start",
+    "client",
+    "checkpoint",
+    "progress",
+)
 
 
 def _is_plain(value: Any) -> bool:
@@ -130,24 +141,10 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, str | Real)
 
 
-def check_number(
-    name: str,
-    value: Any,
-    *,
-    whole: bool = False,
-    least: float = 0,
-    most: float = math.inf,
-    optional: bool = True,
-) -> None:
-    if value is None and optional:
-        return
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and math.isfinite(value)):
-        span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-        raise InputError(f"{name}={value!r}: give a {'whole ' * whole}number {span}.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        allowed = ", ".join(map(repr, choices))
-        raise InputError(f"{name}={value!r}: choose from {allowed}.{suggestion(value, choices)}")
+def refuse(options: Options, function: str, names: Iterable[str], remedy: str) -> None:
+    """An option that a function cannot honour is refused, never ignored."""
+    for name in names:
+        value, default = getattr(options, name), getattr(Options, name)
+        if value is not None if default is None else value != default:
+            shown = repr(value) if isinstance(value, str | int | float) else "..."
+            raise InputError(f"{function} cannot honour {name}={shown}. {remedy}")

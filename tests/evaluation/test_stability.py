@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from miqp_select import NotProvenWarning, best_subset
-from miqp_select.stability import selection_stability
+from miqp_select.evaluation.stability import selection_stability
 
 
 def test_real_terms_are_stable_and_noise_is_not(arrays):

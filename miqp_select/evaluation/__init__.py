@@ -1,0 +1,1 @@
+"""Many searches as one job: cross-validation, comparison, inference and stability."""

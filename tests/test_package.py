@@ -1,0 +1,74 @@
+"""The package as a whole: its layers, its imports, and its compile cache."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import miqp_select
+
+ROOT = Path(miqp_select.__file__).parent
+LAYERS = """
+    __main__ __init__ cli reporting estimators storage datasets evaluation rivals api model solvers
+    heuristics result problem terms workers progress options design criteria kernels files errors
+    arrays
+""".split()  # noqa: SIM905
+
+
+def python(code, folder=None, **environment):
+    command, env = [sys.executable, "-c", code], os.environ | environment
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=True)
+
+
+def test_imports_run_down_the_layers():
+    upward = []
+    for path in ROOT.rglob("*.py"):
+        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("miqp_select"):
+                used = [*node.module.split("."), node.names[0].name][1]
+                if LAYERS.index(used) < LAYERS.index(own):
+                    upward.append(f"{path.relative_to(ROOT)} imports {used}")
+    assert upward == []
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(miqp_select, name) for name in miqp_select.__all__)
+
+
+def test_a_plain_search_imports_no_heavy_library():
+    code = """
+import sys, miqp_select
+print(*{"numpy", "numba"} & set(sys.modules))
+miqp_select.best_subset([[1.0], [2.0], [4.0]], [1.0, 3.0, 2.0], k=1)
+print(*{"pyomo", "sklearn", "pandas", "matplotlib", "formulaic"} & set(sys.modules))
+"""
+    assert python(code).stdout.strip() == ""
+
+
+def test_the_cache_is_dropped_when_any_kernel_changes_and_is_not_needed(tmp_path):
+    shutil.copytree(ROOT, tmp_path / "miqp_select", ignore=shutil.ignore_patterns("__pycache__"))
+    code = """
+import numpy as np
+from miqp_select.kernels import moves, simd
+tableau = moves.Tableau(simd.zeros(2, 2), np.zeros(1, bool), simd.zeros(2, 2))
+tableau.matrix[:, :2], losses = [[1, 0.5], [0.5, 1]], np.zeros((1, 1))
+moves.price_moves(tableau, np.zeros(1, bool), losses)
+print(losses[0, 0])
+"""
+
+    def compiles(**environment):
+        done = python(code, tmp_path, **environment)
+        assert done.stdout == "0.75\n"
+        return "compiling" in done.stderr
+
+    assert [compiles(), compiles()] == [True, False]
+    with (tmp_path / "miqp_select/kernels/dense.py").open("a") as callee:
+        callee.write("# changed\n")
+    assert compiles()
+    blocked = tmp_path / "miqp_select/kernels/__pycache__"
+    shutil.rmtree(blocked)
+    blocked.touch()  # a file where each folder should be, which stops even root
+    assert compiles(HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR=str(blocked))
