@@ -95,7 +95,6 @@ def prepare(
     if columns.target in dropped:
         raise InputError(f"{columns.target!r} is both the --target and in --drop. Choose one.")
     sheet.check(used)
-    frame = frame.loc[:, ~frame.columns.duplicated()]  # by now, none of these is used
 
     options = _term_options(terms, frame.columns) | asdict(goal)
     options |= {"exclude": dropped or None, "criterion": _number(goal.criterion)}

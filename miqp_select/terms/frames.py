@@ -216,7 +216,8 @@ def _candidates(
         span = tuple(range(len(columns), len(columns) + len(own)))
         candidates.append(Term(name_of(product), span, (position,)))
         columns += own
-    for names in ([term.name for term in candidates], [column.name for column in columns]):
+    coded = [columns[j].name for term in candidates for j in term.columns]
+    for names in ([term.name for term in candidates], coded):
         for name, count in Counter(names).items():
             if count > 1:
                 raise InputError(f"Two terms are both called {name!r}. Rename that column.")

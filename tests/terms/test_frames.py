@@ -184,3 +184,13 @@ def test_a_response_left_in_x_is_refused(frame):
         best_subset(frame, frame.y)
     assert best_subset(frame, frame.y, exclude="y").selected == ("a", "b", "g")
     assert best_subset(frame, 2 * frame.y).selected == ("y",)
+
+
+@pytest.mark.parametrize("place", [0, 2, 5])
+def test_a_duplicated_name_can_be_excluded(frame, place):
+    expected = best_subset(frame, "y")
+    for value in (1.5, "text"):
+        frame.insert(place, "twice", value, allow_duplicates=True)
+    found = best_subset(frame, "y", exclude="twice")
+    assert found.coefficients == pytest.approx(expected.coefficients)
+    assert_allclose(found.predict(frame), expected.predict(frame))
