@@ -135,7 +135,10 @@ def fault(name: str, column: pd.Series, notation: Notation) -> str:
         choices = ", or ".join(reversed(plainest.values()))
         return f"{found}. To read such numbers, give {choices}. {otherwise}"
     if len(cells) > _FEW and all(map(_WITH_UNIT.fullmatch, words)) and len(words) > len(cells) / 2:
-        return f"{found}: a number with a unit. Take the units out of the cells. {otherwise}"
+        return (
+            f"{found}, which looks like a number with a unit. Take the units out of the cells, or "
+            f"leave the column out with --drop. {otherwise}"
+        )
     fractions = sum((notation.read(cell) or 0) % 1 > 0 for cell in cells)
     if fractions > len(words) or describe(name, column).kind == Kind.STRAY:
         if words == [column.iloc[0]] and (column == words[0]).sum() == 1:

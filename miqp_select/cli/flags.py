@@ -61,6 +61,9 @@ class Terms:
         str | None, _terms("In place of --target: 'log(y) ~ . + a:b'.", metavar="TEXT")
     ] = None
     include: Annotated[Names, _terms("Terms that every model has.", metavar="A,B")] = None
+    exclude_proxies: Annotated[
+        Names, _terms("Drop A, and terms more associated with it than this.", metavar="A=0.6")
+    ] = None
     weights: Annotated[str | None, _terms("The column of weights.", metavar="COLUMN")] = None
     missing: Annotated[
         str | None,
@@ -69,9 +72,9 @@ class Terms:
     no_intercept: Annotated[bool, _terms("Fit no intercept.", "--no-intercept")] = False
     split_factors: Annotated[bool, _terms("Make each dummy a term.", "--split-factors")] = False
     interactions: Annotated[bool, _terms("Add products of pairs.", "--interactions")] = False
-    powers: Annotated[int | None, _terms("Add powers up to this degree.", metavar="N")] = None
+    powers: Annotated[Names, _terms("Add powers up to this degree.", metavar="N|A=N,B=N")] = None
     logs: Annotated[bool, _terms("Add logarithms of positive columns.", "--logs")] = False
-    lags: Annotated[int | None, _terms("Add lags up to this one.", metavar="N")] = None
+    lags: Annotated[Names, _terms("Add lags up to this one.", metavar="N|A=N,B=N")] = None
     seasons: Annotated[
         Names, _terms("Add a date's month, quarter, weekday or hour.", metavar="COLUMN=PART")
     ] = None

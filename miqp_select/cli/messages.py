@@ -9,7 +9,7 @@ _FLAGS = {
         *("time_limit", "gap", "checkpoint", "validation", "test", "weights", "missing"),
         *("include", "hierarchy", "interactions", "powers", "logs", "lags", "seasons", "time"),
         *("panel", "costs", "budget", "signs", "at_most_one", "at_least_one", "rule"),
-        *("methods", "outer_folds"),
+        *("methods", "outer_folds", "exclude_proxies"),
     )
 } | {"n_jobs": "--jobs", "client": "--scheduler", "exclude": "--drop", "y": "--target"}
 _OPTION = "|".join(_FLAGS)
@@ -24,7 +24,8 @@ _REWORDINGS = (
     (r"\bbest_subset\b", "a plain fit"),
     (r"\bsave\(\)", "fit --save"),
     (r"=\.\.\.", "="),
-    (r"seasons=\{'(.*?)': 'month'\}", r"--seasons \1=month"),
+    (r"\b(seasons|lags|powers)=\{'(.*?)': '?(\w+)'?\}", r"--\1 \2=\3"),
+    (r"^(costs|signs|exclude_proxies)\['(.*?)'\]=", r"\1=: \2 is "),
     (r"put it in C\(\) in a formula", "put it in C() in --formula"),
     (r"Convert it with pandas\.to_datetime.*", "Write them in that form."),
     (r"\b([Ee])xclude (it|them|some|those columns)\b", r"\1xclude \2 with --drop"),

@@ -19,6 +19,7 @@ from miqp_select.terms.kinds import Kind, describe
 from miqp_select.terms.names import find
 
 _CONNECT_SECONDS = 10
+_BY_NAME = ("lags", "powers", "seasons", "signs", "costs", "exclude_proxies")
 
 
 @dataclass(frozen=True)
@@ -148,12 +149,21 @@ def _term_options(terms: Terms, columns: Collection[str]) -> dict[str, Any]:
         options["fit_intercept"] = False
     options["include"] = names(terms.include, columns) or None
     options["at_most_one"] = [names([some]) for some in terms.at_most_one or ()] or None
-    for option in ("seasons", "signs", "costs"):
-        pairs = [item.rpartition("=") for item in names(options[option])]
-        if not all(name for name, _, _ in pairs):
-            raise InputError(f"--{option} takes NAME=VALUE, with commas between several.")
-        options[option] = {name: _number(value) for name, _, value in pairs} or None
+    for option in _BY_NAME:
+        pairs = _pairs(options[option])
+        if option in ("lags", "powers") and list(pairs) == [""]:
+            options[option] = pairs[""]
+        elif "" in pairs:
+            raise InputError(f"{option}= takes NAME=VALUE, with commas between several.")
+        else:
+            options[option] = pairs or None
     return options
+
+
+def _pairs(values: Names) -> dict[str, Any]:
+    """From A=1,B=2. A bare value has an empty name."""
+    parts = (item.rpartition("=") for item in names(values))
+    return {name.strip(): _number(value.strip()) for name, _, value in parts}
 
 
 def _connected(address: str) -> Any:

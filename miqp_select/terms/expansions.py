@@ -101,7 +101,12 @@ class _Expander:
             raise InputError(
                 f"{argument}={option!r}: give a number, or a dict from name to number."
             )
-        return [(variable, option) for variable in self._numeric()]
+        if not (variables := self._numeric()):
+            raise InputError(
+                f"{argument}={option!r} applies to the numeric candidates, and there are none. "
+                f"Name the columns, as in {argument}={{'x': {option!r}}}."
+            )
+        return [(variable, option) for variable in variables]
 
     def _numeric(self) -> list[Variable]:
         return [v for v in self.mains if not self.table.is_factor(v.expression)]

@@ -49,6 +49,13 @@ def test_json(run, hitters):
             "--interactions --hierarchy none -k 2",
             {"interactions": True, "hierarchy": "none", "k": 2},
         ),
+        ("--powers Years=3,CRBI=2 -k 4", {"powers": {"Years": 3, "CRBI": 2}, "k": 4}),
+        ("--exclude-proxies CRBI=0.9", {"exclude_proxies": {"CRBI": 0.9}}),
+        ("-k 2 --signs Hits=-,CRBI=+", {"k": 2, "signs": {"Hits": "-", "CRBI": "+"}}),
+        (
+            "-k 2 --costs Hits=2,CRBI=5 --budget 4",
+            {"k": 2, "costs": {"Hits": 2, "CRBI": 5}, "budget": 4},
+        ),
         ("-k 2 --at-most-one Hits,CRBI", {"k": 2, "not_both": [("Hits", "CRBI")]}),
     ],
 )
@@ -87,6 +94,23 @@ def test_a_time_series_is_never_trained_on_its_future(run):
     expected = best_subset_cv(series, "y", lags=3, folds=TimeSeriesSplit(3))
     found = run("fit series.csv --target y --lags 3 --cv 3 --json").json
     assert [row["cv_mse"] for row in found["cross_validation"]] == pytest.approx(expected.mse)
+
+
+def test_a_shuffled_panel_with_lags_and_seasons(run):
+    dates, rng = pd.date_range("2020-01-01", periods=36, freq="MS"), np.random.default_rng(0)
+    shops = pd.DataFrame({"date": np.tile(dates, 2), "shop": np.repeat(["N", "S"], 36)})
+    shops["x"] = rng.normal(size=72)
+    shops["y"] = 2 * shops.groupby("shop").x.shift(2, fill_value=0) + (shops.date.dt.quarter == 4)
+    shops = shops.sample(frac=1, random_state=0)
+    shops.to_csv("shops.csv", index=False)
+    flags = "--time date --panel shop --lags x=3,y=1 --seasons date=quarter --save m.json"
+    found = run(f"fit shops.csv --formula y~1 {flags} --json").json
+    assert (found["selected"], found["candidates"]) == (["quarter(date)", "lag(x, 2)"], 5)
+    predicted = pd.DataFrame(run("predict m.json shops.csv --json").json["predictions"])
+    expected = shops.y.where(shops.date >= dates[2])
+    np.testing.assert_allclose(predicted["predicted_y"], expected, atol=1e-9)
+    ran = run("fit shops.csv --formula y~1 --lags 3")
+    assert ran.status == 2 and "Name the columns, as in --lags x=3." in ran.err
 
 
 def test_stability(run, hitters):
