@@ -47,7 +47,7 @@ def fit(
     found: Found
     with task.running() as options:
         if cv is not None:
-            options |= given({"rule": rule, "folds": _folds(task, cv)})
+            options |= given({"rule": rule, "folds": cv})
             found = best_subset_cv(*task.arguments, max_k=k, **options)
         elif subsamples is not None:
             found = selection_stability(*task.arguments, k=k, subsamples=subsamples, **options)
@@ -74,11 +74,8 @@ def path(task: Task, max_k: int | None) -> Exit:
 def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) -> Exit:
     from miqp_select.evaluation import comparison
 
-    if outer_folds is None and "test" not in task.options:
-        outer_folds = 5
     with task.running() as options:
-        options |= given({"methods": names(methods) or None})
-        options |= given({"outer_folds": _folds(task, outer_folds)})
+        options |= given({"methods": names(methods) or None, "outer_folds": outer_folds})
         found = comparison.compare(*task.arguments, k=k, **options)
     summary = {
         "model": to_dict(found.result),
@@ -89,18 +86,6 @@ def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) 
     for name in ("missed", "added"):
         table[name] = table[name].map(", ".join, na_action="ignore")
     return _deliver(task, found, summary, table)
-
-
-def _folds(task: Task, count: int | None) -> Any:
-    """Random folds of a time series would train on the future."""
-    if count is None or not task.options.keys() & {"time", "lags"}:
-        return count
-    from sklearn.model_selection import TimeSeriesSplit
-
-    if count >= len(task.frame) / 2:
-        raise InputError(f"{count} folds are too many for {len(task.frame)} rows. Give fewer.")
-    note("The rows are a time series, so each fold trains on the rows before it.")
-    return TimeSeriesSplit(count)
 
 
 def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFrame) -> Exit:

@@ -14,6 +14,7 @@ from miqp_select.errors import InputError, listing
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
 from miqp_select.evaluation.held_out import (
+    held_out_folds,
     mean_and_error,
     rule_out,
     unfittable,
@@ -21,7 +22,7 @@ from miqp_select.evaluation.held_out import (
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, check_choice, check_number, refuse
-from miqp_select.problem.splits import Split, make_splits
+from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, label
 from miqp_select.terms import build_design
 
@@ -126,7 +127,7 @@ def compare(
     check_number("inner_folds", inner_folds, whole=True, least=2, optional=False)
     contenders = _contenders(methods, estimators or {})
     batch = Batch("compare", parsed)
-    design, splits = _prepared(build_design(X, y, parsed), outer_folds, row_groups)
+    design, splits = _prepared(build_design(X, y, parsed), parsed, outer_folds, row_groups)
     task = functools.partial(contest, design, contenders, inner_folds, row_groups)
 
     [whole] = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)
@@ -191,10 +192,14 @@ def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[s
     return dict.fromkeys(methods) | dict(estimators)
 
 
-def _prepared(design: Design, outer_folds: Any, row_groups: Any) -> tuple[Design, list[Split]]:
+def _prepared(
+    design: Design, options: Options, outer_folds: Any, row_groups: Any
+) -> tuple[Design, list[Split]]:
     """The design, less the terms that any test rows cannot judge, and any outer folds."""
     if design.test is None:
-        return design, make_splits(design, 5 if outer_folds is None else outer_folds, row_groups)
+        return held_out_folds(
+            design, options, 5 if outer_folds is None else outer_folds, row_groups
+        )
     if outer_folds is not None:
         raise InputError("Prediction is measured on test= or by outer_folds=. Give one of them.")
     return rule_out(design, dict(design.schema.untestable), "the training rows"), []

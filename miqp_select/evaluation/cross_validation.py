@@ -13,6 +13,7 @@ from miqp_select.design import Design, Rule, Schema
 from miqp_select.errors import listing
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.held_out import (
+    held_out_folds,
     mean_and_error,
     rule_out,
     squared_errors,
@@ -22,7 +23,7 @@ from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, check_choice, check_number, refuse
 from miqp_select.problem import build_problem
-from miqp_select.problem.splits import Split, make_splits
+from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, cap_note
 from miqp_select.solvers.dispatch import solve, solve_path
 from miqp_select.terms import build_design
@@ -103,7 +104,8 @@ def best_subset_cv(
     The path up to `max_k` is searched afresh in each fold's training rows. `folds` is a number
     (10 by default), a label for each row, a scikit-learn splitter, or pairs of positions. Rows
     with the same label in `row_groups` stay together. `rule` is "min" for the lowest error, or
-    "1se" for the smallest size within one standard error of it.
+    "1se" for the smallest size within one standard error of it. With `time` or `lags`, a number of
+    folds (then 5 by default) gives expanding windows.
 
     The other options are those of `best_subset`. `time_limit` is for the whole, and `n_jobs` or
     `client` runs the folds in parallel.
@@ -115,8 +117,7 @@ def best_subset_cv(
     remedy = "It chooses by cross-validated error. Leave that out, or use best_subset."
     refuse(parsed, "best_subset_cv", ["criterion", "validation"], remedy)
     batch = Batch("best_subset_cv", parsed)
-    design = build_design(X, y, parsed)
-    splits = make_splits(design, folds, row_groups)
+    design, splits = held_out_folds(build_design(X, y, parsed), parsed, folds, row_groups)
     # A factor that one fold cannot fit sits out that fold alone; a lone column is never judged.
     rare = unfittable(design, splits)
     factors = [t for t in rare if len(design.schema.terms[t].columns) > 1]

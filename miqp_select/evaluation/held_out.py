@@ -2,14 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Rule, Sample
 from miqp_select.errors import InputError, listing
-from miqp_select.problem.splits import Split
+from miqp_select.options import Options, check_number
+from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
+
+
+def held_out_folds(
+    design: Design, options: Options, folds: Any, row_groups: Any
+) -> tuple[Design, list[Split]]:
+    """As `make_splits`, but a number of folds never trains on a time series' future."""
+    in_time = options.time is not None or options.lags is not None
+    if not (in_time and row_groups is None and (folds is None or isinstance(folds, Integral))):
+        return design, make_splits(design, folds, row_groups)
+    from sklearn.model_selection import TimeSeriesSplit  # slow to import
+
+    count = 5 if folds is None else int(folds)
+    check_number("folds", count, whole=True, least=2, most=len(design.rows) // 2)
+    note = "The rows are a time series, so each fold trains on the rows before it."
+    schema = replace(design.schema, notes=(*design.schema.notes, note))
+    return replace(design, schema=schema), make_splits(design, TimeSeriesSplit(count))
 
 
 def squared_errors(fit: Result, sample: Sample) -> Floats:

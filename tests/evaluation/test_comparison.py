@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
 from miqp_select import InputError, best_subset, rivals
@@ -78,3 +78,10 @@ def test_a_rare_level_costs_its_term_only_the_fold_that_lacks_it(frame):
     found = compare(frame, "y", methods=["forward"])
     assert found.result.terms == best_subset(frame, "y").terms == ("a", "g")
     assert found.notes[-1].endswith("lack a level or value: g.")
+
+
+def test_a_time_series_gets_expanding_windows(arrays):
+    options = {"lags": 1, "k": 2, "methods": ["forward"]}
+    found = compare(*arrays, outer_folds=3, **options).prediction()
+    expected = compare(*arrays, outer_folds=TimeSeriesSplit(3), **options).prediction()
+    assert list(found["mse"]) == list(expected["mse"])

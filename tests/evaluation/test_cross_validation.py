@@ -123,3 +123,10 @@ def test_time_limit_leaves_a_model_marked_unproven(unprovable):
 def test_refusals(arrays, options, message):
     with pytest.raises(InputError, match=message):
         best_subset_cv(*arrays, **options)
+
+
+def test_a_time_series_gets_expanding_windows(arrays):
+    found = best_subset_cv(*arrays, lags=1, max_k=2)
+    expected = best_subset_cv(*arrays, lags=1, max_k=2, folds=TimeSeriesSplit(5))
+    np.testing.assert_array_equal(found.fold_mse, expected.fold_mse)
+    assert "each fold trains on the rows before it" in " ".join(found.notes)
