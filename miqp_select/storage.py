@@ -19,6 +19,7 @@ from miqp_select.files import write_atomically
 from miqp_select.options import Progress
 from miqp_select.result import Result, Start, Status
 from miqp_select.terms.coding import TermCoding
+from miqp_select.terms.rebuilding import Fitted, one_model
 
 FORMAT = "miqp-select model"
 VERSION = 1
@@ -95,13 +96,9 @@ class _File(_Record):
         return self
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
+def save(result: Fitted, path: str | os.PathLike[str]) -> None:
     """Write the model, with its runners-up. If that fails, what `path` held is untouched."""
-    if not isinstance(result, Result):
-        raise InputError(
-            f"save() takes one model, not a {type(result).__name__}. From a path, pick one, such "
-            "as path[5] or path.best('bic')."
-        )
+    result = one_model(result)
     document = _File(
         format=FORMAT,
         version=VERSION,
@@ -146,12 +143,13 @@ def load(path: str | os.PathLike[str]) -> Result:
     return restored(document.models[0], tuple(map(restored, document.models[1:])))
 
 
-def to_dict(result: Result) -> dict[str, Any]:
+def to_dict(result: Fitted) -> dict[str, Any]:
     """A summary that is strict JSON as it stands: a figure that is not finite is None."""
 
     def model(fit: Result) -> dict[str, Any]:
         return {name: getattr(fit, name) for name in _SUMMARY}
 
+    result = one_model(result)
     summary = {
         "response": result.schema.response,
         **model(result),

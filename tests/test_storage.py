@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from miqp_select import InputError, Status, best_subset, best_subset_path
+from miqp_select import InputError, Status, best_subset, best_subset_cv, best_subset_path, rivals
 from miqp_select.storage import load, save, to_dict
 
 # Written by the first release. Never regenerate it: later releases must open it as it is.
@@ -90,3 +90,12 @@ def test_a_bad_file_is_refused(tmp_path, change, message):
 def test_a_path_is_not_a_model(frame, tmp_path):
     with pytest.raises(InputError, match="pick one"):
         save(best_subset_path(frame, "y"), tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("search", [best_subset_cv, rivals.forward, rivals.lasso, rivals.pcr])
+def test_cross_validated_and_heuristic_models_are_saved(frame, tmp_path, search):
+    found = search(frame, "y")
+    save(found, tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert (loaded.status, to_dict(loaded)) == (found.status, to_dict(found))
+    assert_array_equal(loaded.predict(frame), found.predict(frame))

@@ -1,7 +1,6 @@
 """The commands that search, and how they hand over what they found."""
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path as File
 from typing import Any
 
@@ -102,8 +101,7 @@ def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFr
                 table = table.assign(overall_status=str(found.status))
             later.callback(write_table, table, output.table)
         if task.save:
-            own = notes if found is model else (lines[0], *notes)
-            later.callback(save, replace(model, notes=own), task.save)
+            later.callback(save, model, task.save)
         for text in notes:
             note(in_flags(text))
         if output.as_json:

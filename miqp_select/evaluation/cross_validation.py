@@ -85,7 +85,7 @@ class CrossValidation(Report):
             f"cross-validated MSE {self.selection_score:.8g} (the selection score, which "
             "understates test error)",
             "",
-            repr(replace(self.result, notes=self.notes, starts=())),
+            repr(replace(self.result, starts=())),
         )
 
 
@@ -142,7 +142,6 @@ def best_subset_cv(
         return solve(problem.ranked_by("rss", options), options)
 
     [result] = batch.run(final, [k], f"the best {k} terms on all rows")
-    result = replace(result, options=replace(parsed, k=k).plain())  # not the batch's own
     statuses, planned = [*(fold.status for fold in done), result.status], len(splits) + 1
     notes = result.notes + cap_note(k, max_k, problem.n_terms)
     if factors:
@@ -152,6 +151,10 @@ def best_subset_cv(
         notes += (f"The curve rests on only {len(done)} of the {len(splits)} folds.",)
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
     warn_unless_all_proven(proven, planned, status)
+    if status != result.status:
+        notes += (f"The size is not proven: only {proven} of {planned} searches were.",)
+    own = replace(parsed, k=k).plain()  # not the batch's
+    result = replace(result, status=status, notes=notes, options=own)
     seconds = clock() - batch.began
     return CrossValidation(
         result, k, rule, sizes, mse, se, fold_mse, status, proven, planned, seconds, notes

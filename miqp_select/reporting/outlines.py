@@ -10,6 +10,7 @@ from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
 from miqp_select.reporting.tables import coefficient_table, top_models
 from miqp_select.result import Path, Result, Status, cap_note, label
+from miqp_select.terms.rebuilding import one_model
 
 if TYPE_CHECKING:
     from miqp_select.evaluation.comparison import Comparison  # imports scikit-learn, which is slow
@@ -27,9 +28,7 @@ class Outline(NamedTuple):
 
 def model_of(found: Found) -> Result:
     """The chosen model. For a path, its largest."""
-    if isinstance(found, Path):
-        return found.fits[-1]
-    return found if isinstance(found, Result) else found.result
+    return found.fits[-1] if isinstance(found, Path) else one_model(found)
 
 
 def objective_label(result: Result) -> str:
@@ -61,7 +60,7 @@ def _outline(found: Found) -> Outline:
     if isinstance(found, Comparison):
         return _comparison(found)
     raise InputError(
-        f"There is no report on a {type(found).__name__}. Give a result, a path, a "
+        f"There is no report on {type(found).__name__} objects. Give a result, a path, a "
         "cross-validation, a stability or a comparison."
     )
 

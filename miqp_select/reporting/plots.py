@@ -18,8 +18,8 @@ from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
 from miqp_select.reporting.outlines import objective_label
 from miqp_select.reporting.text import printable
-from miqp_select.result import Path, Result, Status, cap_note, label
-from miqp_select.terms.rebuilding import model_data
+from miqp_select.result import Path, Status, cap_note, label
+from miqp_select.terms.rebuilding import Fitted, model_data, one_model
 
 if TYPE_CHECKING:
     from miqp_select.evaluation.comparison import Comparison
@@ -78,8 +78,14 @@ def _name_rows(panel: Axes, names: Sequence[str]) -> None:
     panel.grid(False, axis="y")
 
 
+def _expect(found: object, kind: type, source: str) -> None:
+    if not isinstance(found, kind):
+        raise InputError(f"This plot takes what {source} returns, not a {type(found).__name__}.")
+
+
 def plot_criteria(path: Path) -> Figure:
     """Each criterion against size, with its winner. A hollow point is a size without a proof."""
+    _expect(path, Path, "best_subset_path")
     table, own = path.table(), objective_label(path.fits[0])
     titles = {"rss": "RSS", "penalised_rss": own, "selection_score": f"{own} (selection score)"}
     titles |= {name: label(name) for name in path.criteria} | {"test_mse": "test MSE"}
@@ -104,8 +110,9 @@ def plot_criteria(path: Path) -> Figure:
     return figure
 
 
-def plot_inclusion(found: Path | Result) -> Figure:
+def plot_inclusion(found: Path | Fitted) -> Figure:
     """Which terms are in which model: by size for a path, and by rank for `n_best` models."""
+    found = found if isinstance(found, Path) else one_model(found)
     models = (list(found) if isinstance(found, Path) else list(found.models))[:_MOST_MODELS]
     terms, start = models[0].schema.terms, models[0].size if isinstance(found, Path) else 1
     places = [m.size for m in models] if isinstance(found, Path) else range(1, len(models) + 1)
@@ -139,6 +146,7 @@ def plot_inclusion(found: Path | Result) -> Figure:
 
 def plot_cross_validation(found: CrossValidation) -> Figure:
     """The cross-validated error by size, with its standard error and the chosen size."""
+    _expect(found, CrossValidation, "best_subset_cv")
     figure, [panel] = _figure("Cross-validated error by size", found.status, 4)
     sizes, mse, se = found.sizes, found.mse, found.se
     panel.fill_between(sizes, mse - se, mse + se, color=_BLUE, alpha=0.15, lw=0, label="± 1 s.e.")
@@ -152,8 +160,9 @@ def plot_cross_validation(found: CrossValidation) -> Figure:
     return figure
 
 
-def plot_progress(result: Result) -> Figure:
+def plot_progress(result: Fitted) -> Figure:
     """The best objective found and the bound on it, over the time of the search."""
+    result = one_model(result)
     if not result.history:
         raise InputError("This result has no history. Plot one that best_subset returned.")
     figure, [panel] = _figure("Best model and bound", result.status, 3.6)
@@ -168,11 +177,12 @@ def plot_progress(result: Result) -> Figure:
     return figure
 
 
-def plot_residuals(result: Result, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
+def plot_residuals(result: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Residuals on these rows, against the fitted values and against normal quantiles.
 
     `data`, `y` and `weights` are given as they were to the search.
     """
+    result = one_model(result)
     sample = model_data(result, data, y, weights=weights, as_fitted=True)
     fitted = result.intercept + sample.X @ result.coef[result.used_columns]
     residuals, name = sample.y - fitted, "residual"
@@ -199,6 +209,9 @@ def plot_residuals(result: Result, data: Any, y: Any = None, *, weights: Any = N
 
 def plot_comparison(found: "Comparison") -> Figure:
     """Each method's distance from the exact search: in the objective, and on unseen rows."""
+    from miqp_select.evaluation.comparison import Comparison
+
+    _expect(found, Comparison, "compare")
     prediction = found.prediction()
     worse = found.optimisation()["worse_by"].reindex(prediction.index)
     rows = np.arange(len(prediction))
@@ -226,6 +239,7 @@ def plot_comparison(found: "Comparison") -> Figure:
 
 def plot_stability(found: Stability) -> Figure:
     """How often each term is chosen in subsamples: the selected terms, and the likeliest others."""
+    _expect(found, Stability, "selection_stability")
     table = found.table()
     likely = (np.arange(len(table)) < 25) & (table["frequency"] > 0)
     shown = table[likely | table["selected"]].head(_MOST_TERMS)

@@ -6,11 +6,10 @@ from typing import Any
 import pandas as pd
 
 from miqp_select.errors import InputError
-from miqp_select.result import Result
-from miqp_select.terms.rebuilding import model_data
+from miqp_select.terms.rebuilding import Fitted, model_data, one_model
 
 
-def to_statsmodels(result: Result, data: Any, y: Any = None, *, weights: Any = None) -> Any:
+def to_statsmodels(result: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Any:
     """Fit the chosen terms to these rows by least squares, and return statsmodels' result.
 
     `data`, `y` and `weights` are given as they were to the search. On the rows that chose the
@@ -20,6 +19,7 @@ def to_statsmodels(result: Result, data: Any, y: Any = None, *, weights: Any = N
         from statsmodels.regression.linear_model import OLS, WLS
     except ImportError:
         raise ImportError("Run: pip install 'miqp-select[statsmodels]'") from None
+    result = one_model(result)
     options = dict(result.options)
     unlike = [name for name in ("ridge", "signs", "coef_bounds") if options.get(name)]
     if unlike := unlike + ["frequency weights"] * (options.get("weight_type") == "frequency"):

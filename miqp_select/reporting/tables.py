@@ -3,10 +3,12 @@
 import pandas as pd
 
 from miqp_select.result import Result
+from miqp_select.terms.rebuilding import Fitted, one_model
 
 
-def top_models(result: Result) -> pd.DataFrame:
+def top_models(result: Fitted) -> pd.DataFrame:
     """The `n_best` models in order, and how each differs from the best in objective and terms."""
+    result = one_model(result)
     rows = [
         {
             "size": model.size,

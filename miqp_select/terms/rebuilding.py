@@ -1,8 +1,9 @@
 """A fitted model's response and columns, on any data."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from miqp_select.arrays import Floats, Ints
+from miqp_select.errors import InputError
 from miqp_select.result import Result
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.samples import other_rows
@@ -16,8 +17,27 @@ class ModelData(NamedTuple):
     rows: Ints  # where each row stood in the data
 
 
+class HasResult(Protocol):
+    @property
+    def result(self) -> Result: ...
+
+
+Fitted: TypeAlias = Result | HasResult
+
+
+def one_model(found: Fitted) -> Result:
+    """A result itself, or the model that a cross-validation or the like ended with."""
+    model = getattr(found, "result", found)
+    if not isinstance(model, Result):
+        raise InputError(
+            f"This takes one model, not a {type(found).__name__}. From a path, pick one, such as "
+            "path[5] or path.best('bic'). From an estimator, take result_."
+        )
+    return model
+
+
 def model_data(
-    result: Result, data: Any, y: Any = None, *, weights: Any = None, as_fitted: bool = False
+    result: Fitted, data: Any, y: Any = None, *, weights: Any = None, as_fitted: bool = False
 ) -> ModelData:
     """The response and the selected columns, for residuals, test error or another library.
 
@@ -25,6 +45,7 @@ def model_data(
     that the fit used, if the data has it. Rows with no weight, or with a gap in what is returned,
     are left out. With `as_fitted`, so are rows with a gap in any other candidate, as in the fit.
     """
+    result = one_model(result)
     coding, used = cast(TermCoding, result.schema.coding), result.used_columns
     checked = [j for term in result.schema.terms for j in term.columns] if as_fitted else used
     needed = [expression for j in checked for expression in coding.reads(coding.columns[j])]

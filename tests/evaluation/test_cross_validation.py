@@ -6,7 +6,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
-from miqp_select import InputError, NotProvenWarning, best_subset
+from miqp_select import InputError, NotProvenWarning, Status, best_subset
+from miqp_select.evaluation import cross_validation
 from miqp_select.evaluation.cross_validation import best_subset_cv
 
 
@@ -99,7 +100,7 @@ def test_default_cap_with_more_columns_than_rows():
 def test_time_limit_leaves_a_model_marked_unproven(unprovable):
     with pytest.warns(NotProvenWarning, match="searches proven"):
         found = best_subset_cv(*unprovable, max_k=20, time_limit=0.5)
-    assert found.status == "time_limit"
+    assert found.status == found.result.status == "time_limit"
     assert found.n_proven < found.n_searches == 11
     assert np.isfinite(found.predict(unprovable[0])).all()
     assert "NOT PROVEN" in repr(found).splitlines()[0]
@@ -130,3 +131,14 @@ def test_a_time_series_gets_expanding_windows(arrays):
     expected = best_subset_cv(*arrays, lags=1, max_k=2, folds=TimeSeriesSplit(5))
     np.testing.assert_array_equal(found.fold_mse, expected.fold_mse)
     assert "each fold trains on the rows before it" in " ".join(found.notes)
+
+
+def test_an_unproven_fold_marks_the_final_model(arrays, monkeypatch):
+    search = cross_validation._search_fold
+    monkeypatch.setattr(
+        cross_validation, "_search_fold", lambda *a: search(*a)._replace(status=Status.TIME_LIMIT)
+    )
+    with pytest.warns(NotProvenWarning):
+        model = best_subset_cv(*arrays, folds=3).result
+    assert model.status == "time_limit"
+    assert model.notes[-1] == "The size is not proven: only 1 of 4 searches were."

@@ -5,7 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from miqp_select import Status, best_subset
+from miqp_select import InputError, Status, best_subset
 from miqp_select.evaluation.comparison import compare
 from miqp_select.evaluation.cross_validation import best_subset_cv
 from miqp_select.evaluation.stability import selection_stability
@@ -75,3 +75,15 @@ def test_global_state_is_left_alone(path):
     before = matplotlib.rcParams.copy(), "matplotlib.pyplot" in sys.modules
     assert plots.plot_criteria(path).canvas.manager is None
     assert (matplotlib.rcParams.copy(), "matplotlib.pyplot" in sys.modules) == before
+
+
+def test_a_cross_validation_stands_for_its_model(players):
+    found = best_subset_cv(players, "Salary", max_k=3, folds=3)
+    assert plots.plot_residuals(found, players).get_suptitle() == "Residuals of 263 rows"
+    assert len(plots.plot_inclusion(found).axes[0].get_yticks()) == found.size
+
+
+@pytest.mark.parametrize("name", ["criteria", "cross_validation", "comparison", "stability"])
+def test_the_wrong_kind_of_result_is_named(model, name):
+    with pytest.raises(InputError, match="returns, not a Result"):
+        getattr(plots, f"plot_{name}")(model)
