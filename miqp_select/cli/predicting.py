@@ -8,7 +8,7 @@ import numpy as np
 from miqp_select.cli.exits import Exit
 from miqp_select.cli.flags import Names, Reading
 from miqp_select.cli.reading import read
-from miqp_select.cli.task import names
+from miqp_select.cli.task import names, possible_names
 from miqp_select.cli.terminal import note, print_json, records
 from miqp_select.cli.writing import check_outputs, delimited, write_table
 from miqp_select.errors import InputError, listing
@@ -29,8 +29,8 @@ def predict(
         raise InputError(f"Cannot read {saved}: {error.strerror}.") from None
     numbers, levels = _needed(model)
     # What is only copied stays as it was written, such as an ID of 007.
-    copied = {name: () for name in (*(keep or ()), *names(keep)) if name not in numbers}
-    sheet = read(file, reading, copied | levels)
+    copied = {name: () for name in possible_names(keep) if name not in numbers}
+    sheet = read(file, reading, copied | levels, _known(model))
     frame = sheet.frame
     kept = [find("--keep", name, list(frame), "column") for name in names(keep, frame.columns)]
     sheet.check(sorted({*numbers, *levels, *kept}))
@@ -51,6 +51,14 @@ def predict(
     elif not output:
         print(delimited(table), end="", flush=True)
     return Exit.DONE if proven else Exit.UNPROVEN
+
+
+def _known(model: Result) -> set[str]:
+    """The training file's columns. With those not selected, an unused X never passes for x."""
+    coding = cast(TermCoding, model.schema.coding)
+    reads = (expression for column in coding.columns for expression in coding.reads(column))
+    roles = filter(None, (coding.time, coding.panel))
+    return {*coding.positions, *roles}.union(*map(sources, reads))
 
 
 def _needed(model: Result) -> tuple[set[str], dict[str, set[str]]]:

@@ -6,6 +6,7 @@ import itertools
 import re
 import statistics
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ import pandas as pd
 
 from miqp_select.cli import cells
 from miqp_select.cli.flags import Reading
+from miqp_select.cli.terminal import note
 from miqp_select.errors import InputError, listing
 from miqp_select.terms.names import find
 
@@ -29,7 +31,6 @@ class Sheet(NamedTuple):
     path: Path
     frame: pd.DataFrame
     faults: dict[str, str]  # by column. They count only if the column is used.
-    notes: list[str]
 
     def check(self, used: Iterable[str]) -> None:
         for name in used:
@@ -37,8 +38,13 @@ class Sheet(NamedTuple):
                 raise InputError(f"{self.path}: {self.faults[name]}")
 
 
-def read(path: Path, flags: Reading, levels: Mapping[str, Collection[str]] | None = None) -> Sheet:
-    """The columns in `levels` stay text, and take the spelling of any levels given for them."""
+def read(
+    path: Path, flags: Reading, levels: Mapping[str, Collection[str]], wanted: Collection[str]
+) -> Sheet:
+    """The columns in `levels` stay text, and take the spelling of any levels given for them.
+
+    A header that differs from a `wanted` name only in letter case takes that name.
+    """
     notation = cells.Notation(flags.decimal or ".", flags.thousands)
     if notation not in cells.NOTATIONS:
         raise InputError(
@@ -46,7 +52,7 @@ def read(path: Path, flags: Reading, levels: Mapping[str, Collection[str]] | Non
             "the other one or by a space."
         )
     try:
-        return _sheet(path, flags, notation, levels or {})
+        return _sheet(path, flags, notation, levels, {*wanted, *levels})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
@@ -54,7 +60,11 @@ def read(path: Path, flags: Reading, levels: Mapping[str, Collection[str]] | Non
 
 
 def _sheet(
-    path: Path, flags: Reading, notation: cells.Notation, levels: Mapping[str, Collection[str]]
+    path: Path,
+    flags: Reading,
+    notation: cells.Notation,
+    levels: Mapping[str, Collection[str]],
+    wanted: set[str],
 ) -> Sheet:
     suffix, semicolons = path.suffix.lower(), False
     if is_typed := suffix in (".parquet", ".pq"):
@@ -67,6 +77,8 @@ def _sheet(
         else:
             grid, semicolons = _delimited(path, flags, notation, levels)
     names = [str(cells.tidy(name)) for name in grid.columns]
+    respelt = _respelt(names, wanted)
+    names = [respelt.get(name, name) for name in names]
     columns, faults = [], {}
     for name, (_, column) in zip(names, grid.items(), strict=True):
         if not is_typed:
@@ -94,8 +106,22 @@ def _sheet(
         _check_last_row(frame)
     for name in frame.columns[frame.columns.duplicated()]:
         faults[name] = f"Several columns are named {name!r}. Rename them, or --drop them all."
-    notes = [f"{path}: {note}" for note in notes]
-    return Sheet(path, frame, {name: text for name, text in faults.items() if text}, notes)
+    if respelt:
+        notes.append(f"read {listing(f'{old!r} as {new!r}' for old, new in respelt.items())}.")
+    for text in notes:
+        note(f"{path}: {text}")
+    return Sheet(path, frame, {name: text for name, text in faults.items() if text})
+
+
+def _respelt(names: list[str], wanted: set[str]) -> dict[str, str]:
+    """Only where no other header, and no other wanted name, could be meant."""
+    headers, asked = (Counter(map(str.casefold, some)) for some in (set(names), wanted))
+    spelling = {name.casefold(): name for name in wanted}
+    return {
+        name: spelling[key]
+        for name in names
+        if name not in wanted and headers[key := name.casefold()] == asked[key] == 1
+    }
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -150,7 +176,10 @@ def _delimited(
     header = next(_records(lines[head.lines], sep))
     header += [""] * (width - len(header))
     # pandas reads clean columns of numbers itself, unless their text has more to tell.
-    textual = [j for j, name in enumerate(header) if sep == ";" or cells.tidy(name) in as_text]
+    keys = {name.casefold() for name in as_text}
+    textual = [
+        j for j, name in enumerate(header) if sep == ";" or cells.tidy(name).casefold() in keys
+    ]
     grid = pd.read_csv(
         io.StringIO("".join(line for row in body for line in lines[row.lines])),
         sep=sep,

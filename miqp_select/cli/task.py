@@ -11,7 +11,6 @@ import pandas as pd
 
 from miqp_select.cli.flags import Columns, Names, Objective, Output, Reading, Search, Terms
 from miqp_select.cli.reading import Sheet, read
-from miqp_select.cli.terminal import note
 from miqp_select.cli.writing import check_outputs
 from miqp_select.errors import InputError, listing
 from miqp_select.terms.expressions import Call, sources
@@ -58,15 +57,19 @@ def names(values: Names, whole: Collection[str] = ()) -> list[str]:
     ]
 
 
-def read_training(file: Path, reading: Reading, columns: Columns) -> Sheet:
-    sheet = read(
-        file, reading, dict.fromkeys([*(columns.factors or ()), *names(columns.factors)], ())
-    )
+def possible_names(values: Names) -> list[str]:
+    """Before the header is known, a value with commas may be one name or several."""
+    return [*(values or ()), *names(values)]
+
+
+def read_training(
+    file: Path, reading: Reading, columns: Columns, named: Collection[str] = ()
+) -> Sheet:
+    wanted = [*named, *possible_names(columns.drop), *filter(None, [columns.target])]
+    sheet = read(file, reading, dict.fromkeys(possible_names(columns.factors), ()), wanted)
     for name in names(columns.factors, sheet.frame.columns):
         find("--factors", name, list(sheet.frame), "column")
         sheet.frame[name] = sheet.frame[name].astype("category")
-    for text in sheet.notes:
-        note(text)
     if columns.target is not None:
         find("--target", columns.target, list(sheet.frame), "column")
     return sheet
@@ -87,7 +90,7 @@ def prepare(
     held_out |= given({"test": goal.test})
     outputs = {"save": save, "report": output.report, "table": output.table}
     check_outputs([file, *held_out.values()], **outputs, checkpoint=search.checkpoint)
-    sheet = read_training(file, reading, columns)
+    sheet = read_training(file, reading, columns, _named_columns(terms))
     frame = sheet.frame
     if (columns.target is None) == (terms.formula is None):
         raise InputError(f"Give either --target or --formula. The columns are {listing(frame)}.")
@@ -103,7 +106,7 @@ def prepare(
     for role, path in held_out.items():
         if path.exists() and path.samefile(file):
             raise InputError(f"--{role} {path} is the training file. Give rows that it lacks.")
-        other = read(path, reading, _levels(frame))
+        other = read(path, reading, _levels(frame), list(frame))
         other.check(used)
         options[role] = other.frame
     arguments = (frame, columns.target) if terms.formula is None else (terms.formula, frame)
@@ -115,6 +118,17 @@ def _number(text: str | None) -> Any:
         with contextlib.suppress(TypeError, ValueError):
             return kind(text)  # type: ignore[arg-type]
     return text
+
+
+def _named_columns(terms: Terms) -> list[str]:
+    """Whatever in these flags may be a column's name."""
+    words = re.findall(r"`([^`]*)`|([\w.]+)(?![\w.]|\s*\()", terms.formula or "")
+    return [
+        *(quoted or bare for quoted, bare in words),
+        *filter(None, (terms.weights, terms.time, terms.panel)),
+        *possible_names([*(terms.include or ()), *(terms.at_most_one or ())]),
+        *(name for option in _BY_NAME for name in _pairs(getattr(terms, option))),
+    ]
 
 
 def _read_columns(frame: pd.DataFrame, terms: Terms) -> list[str]:

@@ -58,3 +58,30 @@ def test_copied_columns_keep_their_spelling(run):
     run("fit train.csv --target y --k 1 --save m.json")
     [row] = run("predict m.json new.csv --keep id --json").json["predictions"]
     assert row == {"id": "007", "predicted_y": pytest.approx(10)}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--target Salary --drop Player,CRBI --include Errors --weights Years --factors League",
+        "--formula log(Salary)~Hits+C(Division)+`CRBI`+log(Years) --signs Hits=+",
+    ],
+)
+def test_headers_in_another_case_give_the_same_result(run, hitters, players, flags):
+    players.rename(columns=str.upper).to_csv("upper.csv", index=False)
+    players.rename(columns=str.lower).to_csv("lower.csv", index=False)
+    expected = run(f"fit hitters.csv {flags} -k 3 --test lower.csv --save clean.json --json").json
+    ran = run(f"fit upper.csv {flags} -k 3 --test hitters.csv --save m.json --json")
+    assert "'SALARY' as 'Salary'" in ran.err
+    assert (ran.json["rss"], ran.json["test_mse"]) == (expected["rss"], expected["test_mse"])
+    found = run("predict m.json lower.csv --keep Player --json").json
+    assert found == run("predict clean.json hitters.csv --keep Player --json").json
+
+
+def test_letter_case_is_not_guessed_when_it_tells_columns_apart(run):
+    Path("train.csv").write_text("ab,AB,y\n1,5,2\n2,1,4\n3,4,6\n4,4,8\n")
+    Path("new.csv").write_text("AB\n5\n")
+    assert run("fit train.csv --target y --drop Ab").status == 2
+    assert run("fit train.csv --target y --k 1 --save m.json --json").json["selected"] == ["ab"]
+    ran = run("predict m.json new.csv")
+    assert ran.status == 2 and "no column 'ab'" in ran.err
