@@ -91,8 +91,8 @@ def test_a_time_series_is_never_trained_on_its_future(run):
 
     series = pd.DataFrame({"y": np.random.default_rng(0).normal(size=80).cumsum()})
     series.to_csv("series.csv", index=False)
-    expected = best_subset_cv(series, "y", lags=3, folds=TimeSeriesSplit(3))
-    found = run("fit series.csv --target y --lags 3 --cv 3 --json").json
+    expected = best_subset_cv(series, "y", lags={"y": 3}, folds=TimeSeriesSplit(3))
+    found = run("fit series.csv --target y --lags y=3 --cv 3 --json").json
     assert [row["cv_mse"] for row in found["cross_validation"]] == pytest.approx(expected.mse)
 
 

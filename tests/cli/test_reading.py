@@ -23,7 +23,7 @@ COMMAS = SEMICOLONS.replace(".", ",")
 def frame_of(content, name="data.csv", **flags):
     if content is not None:
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    sheet = read(Path(name), Reading(**flags))
+    sheet = read(Path(name), Reading(**flags), {}, ())
     sheet.check(sheet.frame)
     return sheet.frame.reset_index(drop=True)
 
