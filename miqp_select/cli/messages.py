@@ -23,6 +23,7 @@ _REWORDINGS = (
     (r"\bselection_stability\b", "fit --stability"),
     (r"\bbest_subset\b", "a plain fit"),
     (r"\bsave\(\)", "fit --save"),
+    (r"^folds=(\d+):", r"\1 folds:"),  # three flags give a number of folds
     (r"=\.\.\.", "="),
     (r"\b(seasons|lags|powers)=\{'(.*?)': '?(\w+)'?\}", r"--\1 \2=\3"),
     (r"^(costs|signs|exclude_proxies)\['(.*?)'\]=", r"\1=: \2 is "),

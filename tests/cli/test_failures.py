@@ -25,6 +25,7 @@ from miqp_select.storage import load
         ("--formula Salary~Hits", "either --target or --formula"),
         ("--validation 9 --criterion aic", "--validation and --criterion aic are two objectives"),
         ("--cv 3 --criterion aic", "fit --cv cannot honour --criterion aic"),
+        ("--cv 999", "999 folds: give a whole number from 2 to 263"),
         ("--rule 1se", "--rule goes with --cv"),
         ("--signs Hits", "--signs takes NAME=VALUE"),
         ("--lags 2,Hits=3", "--lags takes NAME=VALUE"),
