@@ -1,4 +1,5 @@
 import signal
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -84,3 +85,20 @@ def test_the_answer_does_not_depend_on_threads_or_processes():
         answers = list(threads.map(fit, [1, 2, 5]))
     answers += joblib.Parallel(2)(joblib.delayed(fit)(n_jobs) for n_jobs in (1, 2))
     assert all(answer == answers[0] for answer in answers)
+
+
+def test_memory_stays_flat_in_a_long_search(hard):
+    held = []
+
+    def watch(state):
+        if state.nodes > 40_000:  # by now the warm starts have run
+            tracemalloc.start()
+            held.append(tracemalloc.get_traced_memory()[0])
+        return state.nodes > 60_000 and len(held) > 5
+
+    try:
+        with pytest.warns(NotProvenWarning):
+            best_subset(*hard, k=40, callback=watch, n_jobs=1)
+    finally:
+        tracemalloc.stop()
+    assert held[-1] - held[1] < 200_000
