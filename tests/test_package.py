@@ -12,7 +12,7 @@ import miqp_select
 ROOT = Path(miqp_select.__file__).parent
 LAYERS = """
     __main__ __init__ cli reporting estimators storage datasets evaluation rivals api model solvers
-    heuristics result problem terms workers progress options design criteria kernels files errors
+    heuristics problem terms result workers progress options design criteria kernels files errors
     arrays
 """.split()  # noqa: SIM905
 

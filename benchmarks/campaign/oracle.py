@@ -43,7 +43,7 @@ def exhaust(case: Case, tolerance: float) -> Table:
         fits = wider == rank
     for train, _ in data.splits if case.objective in ("press", "kfold") else ():
         narrower = data.fit(train)[1]
-        doubtful |= data.doubts(chosen, train, narrower, against=data.train)
+        doubtful |= data.doubts(chosen, train, narrower, ceiling=1e-8)
         fits &= narrower == rank
     obeys, constant = case.obeys(chosen), rank[1 << np.arange(count)] == 0
     obeys &= ~(chosen & constant & ~chosen[obeys].all(axis=0)).any(axis=1)  # unless it is forced
@@ -61,6 +61,7 @@ def exhaust(case: Case, tolerance: float) -> Table:
             for x in (low, high)
         ]
         low, high = np.min(spread[0], axis=0), np.max(spread[1], axis=0)
+        low, high = low - 1e-13 * data.n, high + 1e-13 * data.n  # the formulas' own rounding
         doubtful |= (case.objective == "cp") & doubtful[-1] & ("variance" not in options)
     sure = allowed & fits & ~idle & ~doubtful & np.isfinite(high)
     low, high = np.where(doubtful, -np.inf, low), np.where(doubtful, np.inf, high)
@@ -172,7 +173,7 @@ class _Data:
             rank = np.append(rank, gained)
         return stack[:, :, 0], rank
 
-    def doubts(self, chosen, train, rank, against=None, ceiling=0.0):
+    def doubts(self, chosen, train, rank, ceiling=0.0):
         """Whether each subset's singular values are too near the tolerance to settle its rank."""
         used = np.repeat(chosen, [len(term) for term in self.case.terms], axis=1)
 
@@ -184,8 +185,5 @@ class _Data:
 
         values = singular(train)
         upper = np.maximum(3 * (used * self.tolerance[:-1]).max(axis=1, initial=0), ceiling)
-        if against is not None:  # a fold that holds nearly all of some direction
-            whole = singular(against)
-            upper = np.maximum(upper, 1e-4 * np.where(whole > 1e-12, whole, 1).min(axis=1))
         near = ((values > RANK_TOLERANCE / 10) & (values < upper[:, None])).any(axis=1)
         return near | ((values >= upper[:, None]).sum(axis=1) != rank) & used.any(axis=1)

@@ -9,7 +9,7 @@ CRITERIA = ("aic", "aicc", "bic", "ebic", "hq", "cp", "adjr2", 0.5, 7.0)
 OBJECTIVES = ("rss", "path", "criterion", "validation", "validation path", "press", "kfold")
 KINDS = (
     "plain", "correlated", "near copies", "ill-conditioned", "polynomial", "spectra",
-    "dummies", "dependent", "wide", "ties",
+    "dummies", "dependent", "wide", "ties", "outliers",
 )  # fmt: skip
 
 
@@ -127,6 +127,11 @@ def _columns(random: np.random.Generator, kind: str, n: int, p: int) -> np.ndarr
         for j in random.integers(p, size=random.integers(1, 4)):
             a, b = X[:, j - 1], X[:, (j - 2) % p]
             X[:, j] = [a, -2 * a, a + b, a + 1e-5 * b, np.full(n, 3.0), 0 * a][random.integers(6)]
+        if p > 2 and random.random() < 0.3:  # a start, an end and a duration, in any order
+            start, duration = random.integers(3e7, size=n), random.integers(1, 100, n)
+            X[:, random.permutation(p)[:3]] = np.column_stack([start, start + duration, duration])
+    elif kind == "outliers":
+        X[random.integers(n, size=2), random.integers(p, size=2)] = 10 ** random.uniform(2, 8, 2)
     elif kind == "ties":
         X = (-1.0) ** np.bitwise_count(np.arange(n)[:, None] % 16 & np.arange(1, p + 1))
     return X

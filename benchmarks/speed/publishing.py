@@ -58,7 +58,7 @@ def _against_peers(runs: pd.DataFrame) -> pd.DataFrame:
     wrong_or_unproven = (peers.outcome != "proven") | (peers.excess > 1e-5)
     best = peers.seconds.mask(wrong_or_unproven, LIMIT).groupby(level=[0, 1]).min()
     table = runs[runs.tool == "native"].join(best.rename("peer"), how="inner")
-    measured = peers[peers.tool.isin(["lmSubsets", "OKRidge"])].index
+    measured = peers[peers.tool.isin(["lmSubsets", "OKRidge"]) & (peers.outcome != "failed")].index
     return table[table.index.isin(measured)].assign(ratio=lambda rows: rows.peer / rows.seconds)
 
 
@@ -91,6 +91,7 @@ def _table(runs: pd.DataFrame, series: str) -> str:
         text = f"> {LIMIT:g} s" if run.outcome == "timeout" else _quantity(run.seconds, "s")
         if run.outcome == "unproven" and run.tool != "abess":
             text = "no proof"
+        text = "failed" if run.outcome == "failed" else text
         return text + (f" (+{100 * run.excess:.2g}%)" if run.excess > 1e-5 else "")
 
     runs = runs[runs.series == series]

@@ -30,6 +30,9 @@ def race(name: str) -> None:
                     row = pool.apply_async(_timed, (name, case, limit)).get(limit + 12)
                 except multiprocessing.TimeoutError:
                     row = {"seconds": limit, "outcome": "timeout"}
+                except Exception as error:  # a peer's own crash is a result too
+                    print(name, "failed:", error)
+                    row = {"seconds": limit, "outcome": "failed"}
             rows.append({"series": case.series, "case": case.label, **row})
             print(name, *rows[-1].values(), sep="  ", flush=True)
     pd.DataFrame(rows).to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.10g")

@@ -3,10 +3,10 @@
 from miqp_select.arrays import Ints
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import copy, project, sum_squares
-from miqp_select.kernels.node import COLUMN, SCALE, SLOT, STATE, TERM, Node, vacate
+from miqp_select.kernels.node import BASIS, COLUMN, SCALE, SLOT, STATE, TERM, Node, vacate
 from miqp_select.kernels.relaxation import hold_at_zero, shift_tilt
 from miqp_select.kernels.rules import propagate
-from miqp_select.kernels.scoring import UNDETERMINED
+from miqp_select.kernels.scoring import DOUBTFUL, orthogonalise
 from miqp_select.kernels.simd import at
 from miqp_select.kernels.space import IN, OUT, Folds, Space
 from miqp_select.kernels.tree import Tree, offer, size_of
@@ -66,7 +66,7 @@ def remove(tree: Tree, node: Node, term: int, included: bool) -> bool:
         if info.loaded and not included:
             hold_at_zero(node, slot)
         vacate(node, slot, included)
-        if included and not project_out(space, node, space.tolerance[column]):
+        if included and not project_out(tree, node, column):
             return False
         spent = info.width * (info.width / 16 * info.loaded + len(node.data) / 3 * included)
         tree.scratch.tally[0].work += spent + 3 * len(node.data) + 300
@@ -75,15 +75,20 @@ def remove(tree: Tree, node: Node, term: int, included: bool) -> bool:
 
 
 @small
-def project_out(space: Space, node: Node, tolerance: float) -> bool:
+def project_out(tree: Tree, node: Node, column: int) -> bool:
     """Fit the column that `vacate` left just past the last slot. False if it is undetermined."""
-    rows, width = len(node.data), node.info.width
-    norm = sum_squares(node.data, 0, space.fit_rows, width)
-    if norm <= tolerance:
-        return sum_squares(node.data, space.fit_rows, rows, width) <= UNDETERMINED * tolerance
-    project(node.data, space.fit_rows, rows, width, width, norm)
-    node.info.rank += 1
-    return True
+    space, info, rows = tree.space, node.info, len(node.data)
+    norm, rank = sum_squares(node.data, 0, space.fit_rows, info.width), info.rank + 1
+    node.index[BASIS, info.rank] = column
+    if norm <= DOUBTFUL * space.tolerance[column]:
+        for i in range(rank):
+            tree.bench.columns[i] = node.index[BASIS, info.rank - i]
+        tree.scratch.tally[0].work += rows * rank * (rank / 4 + 4)
+        rank = orthogonalise(space.data, space.fit_rows, rows, space.tolerance, tree.bench, 0, rank)
+    if rank > info.rank:
+        project(node.data, space.fit_rows, rows, info.width, info.width, norm)
+        info.rank = rank
+    return rank >= 0
 
 
 @small

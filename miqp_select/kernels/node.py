@@ -14,7 +14,7 @@ from miqp_select.kernels import simd
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import BATCH, apply_waiting, copy
 from miqp_select.kernels.reference import refer
-from miqp_select.kernels.space import Folds, Space
+from miqp_select.kernels.space import Space
 
 # Rows of Node.lines, by slot. The rows before them hold updates that wait to be applied to V.
 # See relaxation.py for the symbols.
@@ -31,6 +31,7 @@ LINES = FIT + 7
 COLUMN, TERM = 0, 1  # by slot
 SLOT = 2  # by column
 STATE = 3  # by term: OUT, FREE or IN
+BASIS = 4  # the columns that have been projected out, in order
 
 INFO = np.dtype(
     [
@@ -74,7 +75,7 @@ class Scratch(NamedTuple):
     tally: Any
 
 
-def allocate(space: Space, folds: Folds | None, sizes: int, depth: int) -> tuple[Node, Scratch]:
+def allocate(space: Space, sizes: int, depth: int) -> tuple[Node, Scratch]:
     """A stack of nodes, as a Node whose arrays have one more dimension."""
     width = int(space.starts[-1]) + 2  # one spare slot, and one for the intercept
     side, rows = simd.padded(width), len(space.data)
@@ -82,13 +83,13 @@ def allocate(space: Space, folds: Folds | None, sizes: int, depth: int) -> tuple
         simd.zeros(depth, rows, width),
         simd.zeros(depth, side, width),
         simd.zeros(depth, LINES, width),
-        np.zeros((depth, 4, width), np.int64),
+        np.zeros((depth, BASIS + 1, width), np.int64),
         np.zeros((depth, sizes)),
         np.zeros(depth, INFO),
     )
     scratch = Scratch(
         simd.zeros(SQUARES, side, width),
-        simd.zeros(rows if folds is None else len(folds.data), width),
+        simd.zeros(rows, width),
         simd.zeros(2 * BATCH + 16, width),
         np.zeros(len(space.starts) - 1, bool),
         np.zeros(width + SQUARES, np.int64),
@@ -127,7 +128,7 @@ def push(stack: Node, depth: int) -> None:
     copy(child.data, node.data, len(node.data), width, False)
     copy(child.lines[FIT:], node.lines[FIT:], LINES - FIT, width, False)
     copy(child.inverse, node.inverse, width * node.info.loaded, width, True)
-    for row in range(4):
+    for row in range(BASIS + 1):
         for i in range(node.index.shape[1]):
             child.index[row, i] = simd.at(node.index, (row, i))
     for size in range(node.info.low, node.info.high + 1):

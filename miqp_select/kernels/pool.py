@@ -56,7 +56,10 @@ def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int) -
     size = terms if ranking.counts_terms else rank
     if terms > ranking.max_terms or size >= len(ranking.scale):
         return
-    key = max(loss, ranking.floor) * ranking.scale[size] + ranking.shift[size]
+    scale = ranking.scale[size]
+    for smaller in range(size if loss <= ranking.floor else 0):
+        scale = max(scale, ranking.scale[smaller])  # the smallest exact fit wins, even under EBIC
+    key = max(loss, ranking.floor) * scale + ranking.shift[size]
     if not key < np.inf:
         return
     shelf = ranking.shelf[size]

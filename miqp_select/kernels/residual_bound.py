@@ -32,8 +32,8 @@ def load_residual_bound(space: Space, ranking: Ranking, node: Node, scratch: Scr
     copy(data, node.data, rows, width, False)
     column_norms(lines, SCALE, data, rows, width)
     for j in range(1, width):
-        # So that a column is loose well before it reaches the rank tolerance.
-        least = 100 * MAX_INFLATION * space.tolerance[index[COLUMN, j]]
+        # So that a column is loose if there is any doubt that it adds to the rank.
+        least = MAX_INFLATION * max(100 * space.tolerance[index[COLUMN, j]], 1e-13)
         lines[SCALE, j] = max(lines[SCALE, j], least)
     node.info.loose, found = 0, 1
     while found:

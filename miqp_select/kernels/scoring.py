@@ -8,11 +8,14 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.kernels import simd
 from miqp_select.kernels.compiling import entry, kernel
 from miqp_select.kernels.dense import clear_row, project, sum_squares
-from miqp_select.kernels.folds import fold_loss
+from miqp_select.kernels.folds import MAX_GROWTH, leave_out
 from miqp_select.kernels.reference import refer
 from miqp_select.kernels.rules import obeys
 from miqp_select.kernels.space import Folds, Space
 
+# Within this many (squared) tolerances, a residual may be the rounding error of a dependency with
+# large coefficients, and only `orthogonalise` can tell.
+DOUBTFUL = 1e10
 UNDETERMINED = 1e4  # a dependency fails on validation rows past this many (squared) tolerances
 
 
@@ -21,6 +24,7 @@ class Bench(NamedTuple):
 
     data: Floats
     spare: Floats
+    growth: Floats  # by fold: see folds.leave_out
     columns: Ints
     inflation: Floats  # 1 / the residual sum of squares of each column on all the others
 
@@ -30,7 +34,8 @@ class Bench(NamedTuple):
         fold_rows = 0 if folds is None else len(folds.data)
         rows = max(len(space.data), fold_rows) + width
         data, spare = simd.zeros(rows, width), simd.zeros(fold_rows, width)
-        return cls(data, spare, np.zeros(width, np.int64), np.zeros(width))
+        growth = np.zeros(0 if folds is None else len(folds.starts) - 1)
+        return cls(data, spare, growth, np.zeros(width, np.int64), np.zeros(width))
 
 
 @kernel
@@ -46,28 +51,34 @@ def list_columns(starts: Ints, subset: Mask, columns: Ints, width: int) -> int:
 
 @kernel
 def orthogonalise(
-    source: Floats, fit_rows: int, tolerance: Floats, bench: Bench, first: int, width: int
+    source: Floats, top: int, bottom: int, tolerance: Floats, bench: Bench, first: int, width: int
 ) -> int:
     """Gather bench.columns, and project out places width-1 down to `first`. Returns their rank.
 
-    A column that depends on those before it is zeroed. The rank is -1 if the fit is not
-    determined: that dependency fails on the validation rows, or another shows only in a
-    different order of the columns. Further rows track the coefficients, from the last place.
+    Rows top..bottom-1 are held out of the fit, and go last. Further rows track the coefficients,
+    from the last place. A column that depends on those before it is zeroed. The rank is -1 if the
+    fit is not determined: a dependency fails on the held-out rows, or is only just not one.
     """
     data, rows, rank = bench.data, len(source), 0
+    fit_rows = rows - (bottom - top)
     for r in range(rows):
+        own = r if r < top else r + bottom - top if r < fit_rows else r - fit_rows + top
         for i in range(width):
-            data[r, i] = simd.at(source, (r, bench.columns[i]))
+            data[r, i] = simd.at(source, (own, bench.columns[i]))
     for i in range(width):
         clear_row(data, rows + i, width)
         data[rows + i, width - 1 - i], bench.inflation[i] = 1.0, 0.0
-    determined = True
+    determined, tracks = True, rows + width - 1
     for j in range(width - 1, first - 1, -1):
-        norm, least = sum_squares(data, 0, fit_rows, j), tolerance[bench.columns[j]]
+        # A dependency counts if it is within the tolerance of any column that takes part, which
+        # makes the rank the same in any order of the columns.
+        norm, least = sum_squares(data, 0, fit_rows, j), 0.0
+        for i in range(j, width):
+            least += data[tracks - i, j] ** 2 * tolerance[bench.columns[i]]
         if norm > least:
             rank += 1
             for i in range(j, width):
-                bench.inflation[i] += data[rows + width - 1 - i, j] ** 2 / norm
+                bench.inflation[i] += data[tracks - i, j] ** 2 / norm
             project(data, fit_rows, rows + width - j, j, j, norm)
         else:
             determined &= sum_squares(data, fit_rows, rows, j) <= UNDETERMINED * least
@@ -87,11 +98,7 @@ def score(space: Space, folds: Folds | None, subset: Mask, bench: Bench) -> tupl
     if rank < 0 or (rank < width - 1 and has_idle_term(space, subset, bench, rank)):
         return np.inf, 0
     if folds is not None:
-        width = list_columns(space.starts, subset, bench.columns, 1)
-        orthogonalise(folds.data, len(folds.data), space.tolerance, bench, 1, width)
-        for r in range(len(folds.data)):
-            bench.data[r, width] = folds.intercept[r]
-        loss = fold_loss(folds, bench.data, bench.spare, width + 1)
+        loss = fold_loss(space, folds, subset, bench)
     return loss, rank
 
 
@@ -100,9 +107,38 @@ def fit(space: Space, subset: Mask, bench: Bench) -> tuple[float, int, int]:
     """The loss on the training or validation rows, the rank, and 1 + the number of columns."""
     bench.columns[0], rows = 0, len(space.data)
     width = list_columns(space.starts, subset, bench.columns, 1)
-    rank = orthogonalise(space.data, space.fit_rows, space.tolerance, bench, 1, width)
+    rank = orthogonalise(space.data, space.fit_rows, rows, space.tolerance, bench, 1, width)
     first = space.fit_rows if rows > space.fit_rows else 0
     return sum_squares(bench.data, first, rows, 0), rank, width
+
+
+@kernel
+def fit_folds(space: Space, folds: Folds, subset: Mask, bench: Bench, first: int) -> int:
+    """Fit the intercept and the subset on all rows, after the `first` columns in bench.columns,
+    and put all those columns' errors when left out in bench.spare. Returns the width."""
+    width = list_columns(space.starts, subset, bench.columns, first) + 1
+    bench.columns[width - 1] = space.starts[-1]
+    orthogonalise(folds.data, 0, 0, space.tolerance, bench, first, width)
+    for j in range(first, width):  # again, since leaving out magnifies what rounding left of each
+        norm = sum_squares(bench.data, 0, len(folds.data), j)
+        if norm > 0:
+            project(bench.data, len(folds.data), len(folds.data), 1, j, norm)
+    leave_out(folds, bench.data, bench.spare, bench.growth, first, width)
+    return width
+
+
+@kernel
+def fold_loss(space: Space, folds: Folds, subset: Mask, bench: Bench) -> float:
+    width, loss, rows = fit_folds(space, folds, subset, bench, 1), 0.0, len(folds.data)
+    for fold in range(len(bench.growth)):
+        top, bottom = folds.starts[fold], folds.starts[fold + 1]
+        if bench.growth[fold] < MAX_GROWTH:
+            loss += sum_squares(bench.spare, top, bottom, 0)
+        elif orthogonalise(folds.data, top, bottom, space.tolerance, bench, 1, width) < 0:
+            return np.inf
+        else:  # the fold has too much leverage for the formula, so it was refitted
+            loss += sum_squares(bench.data, rows - (bottom - top), rows, 0)
+    return loss
 
 
 @kernel

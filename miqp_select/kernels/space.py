@@ -17,7 +17,7 @@ class Space(NamedTuple):
     data: Floats
     fit_rows: int
     starts: Ints  # term t has columns starts[t] to starts[t + 1] - 1
-    tolerance: Floats  # a column whose residual sum of squares is below this is dependent
+    tolerance: Floats  # by column of Folds.data: a lower residual sum of squares is a dependency
     rule_starts: Ints  # likewise, rule r's place in `literals`
     literals: Ints  # a rule holds if some term t is in it as t + 1 and chosen, or -t - 1 and not
 
@@ -25,9 +25,8 @@ class Space(NamedTuple):
 class Folds(NamedTuple):
     """Training rows by fold, for a cross-validated loss. Rows past the last fold are a ridge."""
 
-    data: Floats
+    data: Floats  # Space.data's columns, then the intercept's or zeros
     starts: Ints
-    intercept: Floats  # its column, of unit length, or zeros
 
 
 class Ranking(NamedTuple):

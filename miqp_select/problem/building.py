@@ -141,7 +141,8 @@ def _folds(design: Design, options: Options, reduction: Reduction, penalty: Floa
         starts = np.cumsum([0, *(len(part) for part, _ in parts)])
     data *= reduction.factor.any(axis=0)
     intercept = np.append(ones, np.zeros(len(penalty))) / np.sqrt(reduction.weight)
-    return Folds(_padded(np.vstack([data, penalty])), starts, intercept * reduction.intercept)
+    columns = np.column_stack([np.vstack([data, penalty]), intercept * reduction.intercept])
+    return Folds(_padded(columns), starts)
 
 
 def _criteria(
@@ -201,14 +202,13 @@ def _check_forced(problem: Problem) -> None:
 
 def _without_unfittable(problem: Problem) -> Problem:
     """Rule out, and name, each term that some fold's training rows cannot fit even alone."""
-    if problem.objective not in ("validation", *CROSS_VALIDATED):
+    if problem.objective not in ("validation", *CROSS_VALIDATED) or not problem.n_terms:
         return problem
     schema, space = problem.schema, problem.space
     no_rules = space._replace(rule_starts=np.zeros(1, np.int64))
     losses = replace(problem, space=no_rules).score(np.eye(problem.n_terms, dtype=bool))[0]
-    terms = [
-        t for t in np.flatnonzero(np.isinf(losses)).tolist() if Rule((t,), ()) not in schema.rules
-    ]
+    varies = np.logical_or.reduceat(problem.reduction.factor.any(axis=0), space.starts[:-1])
+    terms = np.flatnonzero(np.isinf(losses) & varies & ~schema.ruled_out).tolist()
     if not terms:
         return problem
     rules = (*schema.rules, *(Rule((term,), ()) for term in terms))

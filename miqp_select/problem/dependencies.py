@@ -9,6 +9,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import listing
 from miqp_select.kernels.scoring import Bench, fit_all
 from miqp_select.kernels.space import Space
+from miqp_select.problem.reduction import RANK_TOLERANCE
 
 _MOST_NAMED = 5
 
@@ -33,7 +34,7 @@ class Dependencies:
             inverse, failed = lapack.dtrtri(space.data[:, :width])
             with np.errstate(all="ignore"):  # 1 / each column's residual on all the others
                 inflation = np.einsum("ij,ij->i", inverse, inverse)
-            if not failed and (inflation * np.maximum(space.tolerance, 1e-12) < 1).all():
+            if not failed and (inflation * np.maximum(space.tolerance[:width], 1e-12) < 1).all():
                 rss = float(1 / inflation[0])
                 return cls(constant, np.zeros(0, np.int64), width - 1, rss, max(rss - 1e-8, 0.0))
         residuals, coefs = np.zeros((1, len(space.data))), np.zeros((1, width))
@@ -54,7 +55,7 @@ class Dependencies:
         for column in self.dependent[:_MOST_NAMED]:
             basis = np.setdiff1d(np.flatnonzero(~self.constant[:column])[1:], self.dependent)
             weights = np.abs(np.linalg.lstsq(data[:, basis], data[:, column], rcond=None)[0])
-            others = listing(names[j] for j in basis[weights > 1e-7 * weights.max(initial=0)])
+            others = listing((names[j] for j in basis[weights > 1e-7 * weights.max(initial=0)]), 4)
             notes.append(f"Linearly dependent: {names[column]} on {others}.")
         if (more := len(self.dependent) - _MOST_NAMED) > 0:
             notes.append(f"{more} more columns depend linearly on others.")
@@ -69,6 +70,6 @@ class Dependencies:
                 match = earlier[np.abs(data[:, column] @ data[:, earlier]).argmax()]
                 sign = np.sign(data[:, column] @ data[:, match])
                 distance = np.linalg.norm(data[:, column] - sign * data[:, match])
-                if distance <= 8 * (precision[column] + precision[match]):
+                if distance <= min(16 * precision[[column, match]].min(), RANK_TOLERANCE):
                     found.append(int(column))
         return found

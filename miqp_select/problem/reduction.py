@@ -55,8 +55,8 @@ class Reduction:
 
     @property
     def tolerance(self) -> Floats:
-        """The residual sum of squares below which each column counts as dependent."""
-        return np.maximum(RANK_TOLERANCE, self.precision) ** 2
+        """The residual sum of squares below which each column, then the intercept, is dependent."""
+        return np.maximum(RANK_TOLERANCE, np.append(self.precision, 0.0)) ** 2
 
     def apply(self, sample: Sample, compress: bool = True) -> tuple[Floats, Floats]:
         """Other rows, or a factor of them, in the same units; and the intercept's column."""

@@ -67,3 +67,7 @@ def test_kernels_stay_within_their_arrays():
     command = [sys.executable, "-m", "benchmarks.campaign", "--problems=300", "--solver=native"]
     done = subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
+
+
+def test_a_near_exact_fit_with_a_row_of_great_leverage():
+    assert check(draw(3849), "native", "early stop") == "proven"

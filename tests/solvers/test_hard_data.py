@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -115,3 +117,40 @@ def test_many_rows_go_through_in_blocks():
     fit = best_subset(X, y, k=6)
     coef, rss = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=None)[:2]
     np.testing.assert_allclose([*fit.coef, fit.rss], [*coef, *rss], rtol=1e-8)
+
+
+def test_a_column_that_is_constant_but_for_rounding_is_a_copy_of_nothing():
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((20, 41))
+        X[:, 0] = 100 + 6e-14 * random.integers(-2, 3, 20)
+        fit = best_subset(X, X[:, 27] + 0.1 * random.standard_normal(20), k=1)
+        assert fit.selected == ("x27",)
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
+def test_rank_does_not_depend_on_the_order_of_columns(order):
+    random = np.random.default_rng(0)
+    start, duration = random.integers(3e7, size=40), random.integers(1, 100, 40)
+    times = np.column_stack([start, start + duration, duration])[:, order]
+    X = np.column_stack([times, random.standard_normal((40, 4))])
+    y = X[:, 3] + X[:, 4] + 0.1 * random.standard_normal(40)
+    for options in {"k": 2}, {"start": []}:
+        fit = best_subset(X, y, groups=[[0, 1, 3], [2, 4]], **options)
+        assert (fit.selected, fit.df) == (("x0", "x1", "x2", "x3", "x4"), 4)
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e5, 1e7])
+def test_leave_one_out_with_a_row_of_great_leverage(small, outlier):
+    X, y = small[0][:, :2].copy(), small[1]
+    X[0, 0], y = outlier, np.append(3 * outlier, y[1:])
+    ones = np.column_stack([np.ones(60), X])
+    coefs = [np.linalg.lstsq(np.delete(ones, i, 0), np.delete(y, i))[0] for i in range(60)]
+    fit = best_subset(X, y, criterion="press", include=[0, 1])
+    assert fit.objective == pytest.approx(np.mean((y - (ones * coefs).sum(axis=1)) ** 2), rel=1e-6)
+
+
+def test_the_smallest_exact_fit_wins_where_ebics_penalty_falls(small):
+    X = small[0][:12]
+    y = X[:, :6].sum(axis=1)
+    assert best_subset(X, y, criterion="ebic").size == best_subset_path(X, y).best("ebic").size == 6

@@ -66,7 +66,7 @@ def explore(
     width, pool, subtrees = int(space.starts[-1]), pool.copy(), list(subtrees)
     fits = _STACK_BYTES // (8 * (width + 16) * (width + len(space.data) + 64))
     depth = max(min(fits, ranking.max_terms + 4), 3) if descend else 2
-    stack, scratch = layout.allocate(space, folds, len(ranking.scale), depth)
+    stack, scratch = layout.allocate(space, len(ranking.scale), depth)
     suspects = np.zeros((width + 64, MAX_LEAF_TERMS), np.int64)
     bench = Bench.for_problem(space, folds)
     tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, LEAF_COST)
