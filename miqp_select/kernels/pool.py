@@ -38,6 +38,14 @@ class Pool(NamedTuple):
 
 
 @small
+def count(subset: Mask) -> int:
+    terms = 0
+    for chosen in subset:
+        terms += chosen
+    return terms
+
+
+@small
 def order(subset: Mask, other: Mask) -> int:
     """Negative if `subset` wins a tie: it has fewer terms, or else the earlier term."""
     surplus, first = 0, 0
@@ -50,9 +58,7 @@ def order(subset: Mask, other: Mask) -> int:
 
 @kernel
 def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int) -> None:
-    terms = 0
-    for chosen in subset:
-        terms += chosen
+    terms = count(subset)
     size = terms if ranking.counts_terms else rank
     if terms > ranking.max_terms or size >= len(ranking.scale):
         return
@@ -87,15 +93,17 @@ def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int) -
 
 @small
 def lower_cutoffs(pool: Pool, ranking: Ranking) -> None:
-    ended, smaller = False, np.inf
+    largest, smaller = len(pool.cutoff), np.inf
+    if len(pool.keys) == 1 and pool.losses[0, -1] <= ranking.floor:  # nothing larger can beat it
+        largest = count(pool.subsets[0, -1]) if ranking.counts_terms else pool.ranks[0, -1]
     for size in range(len(pool.cutoff)):
         shelf = ranking.shelf[size]
         key = min(pool.keys[shelf, -1], smaller) * (1 + TIE) * (1 - ranking.gap)
         cutoff = (key - ranking.shift[size]) / ranking.scale[size]
-        beatable = cutoff >= ranking.floor and not ended
+        beatable = cutoff >= ranking.floor and size <= largest
         pool.cutoff[size] = min(cutoff, NO_CUTOFF) if beatable else -np.inf
         if len(pool.keys) > 1:  # a path, which ends at its first exact fit
-            ended |= pool.losses[shelf, 0] <= ranking.floor
+            largest = min(largest, size) if pool.losses[shelf, 0] <= ranking.floor else largest
             if pool.keys.shape[1] == 1:  # a size is of interest only if it beats the smaller ones
                 smaller = min(smaller, pool.keys[shelf, 0] * (1 - 4 * TIE))
 

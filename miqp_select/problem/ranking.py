@@ -44,7 +44,9 @@ def rank_by(problem: "Problem", objective: Criterion, options: Options, path: bo
         scale, shift = criteria.key_terms(objective, np.arange(most + 1))
     sizes = np.arange(most + 1)
     # Enough to make a smaller subset win a tie, and far below the tolerance of a proof.
-    nudge = 1 if path else 1 + sizes * min(4 * TIE, 2e-9 / (most + 1))
+    # But the least RSS with room for every term is a request for the full model.
+    steps = sizes[::-1] if objective == "rss" and max_terms == problem.n_terms else sizes
+    nudge = 1 if path else 1 + steps * min(4 * TIE, 2e-9 / (most + 1))
     return Ranking(
         scale=scale * nudge,
         shift=shift / problem.unit,

@@ -53,6 +53,14 @@ def test_wampler_polynomial_is_recovered():
     assert fit.rss == 0
 
 
+def test_room_for_every_term_gives_the_full_model(small, solver):
+    X, y = small
+    noise = y - best_subset(X, y, include=range(8)).predict(X)
+    fit = best_subset(X, X.sum(axis=1) + 1e7 * noise, k=8, solver=solver)
+    assert fit.size == 8 or solver == "highs"  # whose tolerance is wider than these effects
+    assert fit.rss == pytest.approx(1e14 * noise @ noise)
+
+
 def test_ridge_is_scikit_learns_on_standardised_columns(small):
     from sklearn.linear_model import Ridge
 
