@@ -7,14 +7,26 @@ is deflated by more than its rounding errors, so a set that passes truly fails t
 any other set is a *suspect*, to be fitted properly.
 """
 
+from typing import Any
+
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
 from miqp_select.kernels.compiling import kernel, small
-from miqp_select.kernels.dense import multiply, rounding, set_row
+from miqp_select.kernels.dense import clear_row, multiply, rounding, set_row
 from miqp_select.kernels.group_leaves import screen_groups
 from miqp_select.kernels.node import COLUMN, SQUARES, Node, Scratch
-from miqp_select.kernels.simd import LANES, all_positive, at, lesser, load, spread, store
+from miqp_select.kernels.relaxation import SPARE
+from miqp_select.kernels.simd import (
+    LANES,
+    all_positive,
+    at,
+    first_lanes,
+    lesser,
+    load,
+    spread,
+    store,
+)
 from miqp_select.kernels.tree import Tree, offer, size_of
 from miqp_select.kernels.validation_bound import form_grams
 from miqp_select.kernels.validation_leaves import screen_on_validation
@@ -22,10 +34,10 @@ from miqp_select.kernels.validation_leaves import screen_on_validation
 MAX_LEAF_TERMS = SQUARES
 _MOST_WORK = 3e8  # at one go, so that a stop is prompt
 _MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
-# Rows of Scratch.lines. Row r below them is the diagonal of Scratch.squares[r].
-SLOPE, ROW, LEFT = range(SQUARES, SQUARES + 3)
+# Rows of Scratch.lines, four of each. Row r, at the start, is the diagonal of Scratch.squares[r].
+SLOPE, ROW, LEFT = range(SPARE, SPARE + 12, 4)
 # Added to a test, row j lets through the lanes from j on, which are not pairs below the diagonal.
-_NOT_PAIRS = np.triu(np.full((LANES, LANES), 1e300))
+_WAIVERS = np.triu(np.full((LANES + 1, LANES), 1e300))
 
 
 @small
@@ -88,7 +100,7 @@ def screen_leaves(tree: Tree, validation: bool | None, node: Node) -> bool:
 def leaf_work(columns: int, terms: int) -> float:
     """The rough cost of screening every set of `terms` columns."""
     share = terms / columns
-    return subsets(columns, terms) * (0.25 + 2.5 * share + 40 * share * share)
+    return subsets(columns, terms) * (0.2 + 2 * share + 30 * share * share)
 
 
 @small
@@ -110,37 +122,6 @@ def form_gram(tolerance: Floats, node: Node, scratch: Scratch) -> None:
     scratch.tally[0].work += len(node.data) * width * (width + 8) / 24
 
 
-@small
-def eliminate(squares: Floats, lines: Floats, level: int, pivot: float, width: int) -> None:
-    """squares[level] = the level before it, less the outer product of ROW over `pivot`."""
-    source, target = squares[level - 1], squares[level]
-    set_row(lines, SLOPE, lines, ROW, 1 / pivot, width)
-    for h in range(0, width, LANES):
-        row = load(lines, (ROW, h))
-        store(lines, (level, h), load(lines, (level - 1, h)) - load(lines, (SLOPE, h)) * row)
-        for j in range(h, width):
-            store(target, (j, h), load(source, (j, h)) - at(lines, (SLOPE, j)) * row)
-
-
-@small
-def pairs_pass(matrix: Floats, lines: Floats, width: int) -> bool:
-    """Whether each 2 x 2 minor of matrix - outer(SLOPE, ROW), with diagonal LEFT, is positive.
-
-    Slot 0 has a diagonal of 1 and no other entries, so the 1 x 1 minors are among them.
-    """
-    even = odd = spread(1.0)
-    for h in range(0, width - 1, LANES):
-        row, left = load(lines, (ROW, h)), load(lines, (LEFT, h))
-        for j in range(h + 1, min(h + LANES, width)):
-            entry = load(matrix, (j, h)) - at(lines, (SLOPE, j)) * row
-            minor = at(lines, (LEFT, j)) * left + load(_NOT_PAIRS, (j - h, 0)) - entry * entry
-            even, odd = odd, lesser(minor, even)
-        for j in range(h + LANES, width):
-            entry = load(matrix, (j, h)) - at(lines, (SLOPE, j)) * row
-            even, odd = odd, lesser(at(lines, (LEFT, j)) * left - entry * entry, even)
-    return all_positive(lesser(even, odd))
-
-
 @kernel
 def screen(scratch: Scratch, width: int, terms: int, cutoff: float, suspects: Ints) -> int:
     """List, as slots, the sets of `terms` columns that may beat the cutoff. Returns their count.
@@ -160,55 +141,117 @@ def screen(scratch: Scratch, width: int, terms: int, cutoff: float, suspects: In
     for j in range(width):
         lines[ROW, j], lines[0, j] = gram[j, 0], gram[j, j]
     eliminate(squares, lines, 1, room, width)
-    lines[1, 0] = 1.0
+    lines[1, 0] = 1.0  # slot 0 is now a column that is orthogonal to all the others
     for j in range(width):
         squares[1, j, 0] = 0.0
     scratch.tally[0].work += leaf_work(width - 1, terms)
-    # picks[level] runs over the slots below picks[level - 1]; the last two picks are the pairs.
-    last, level = max(terms - 2, 1), 1
-    picks[0], picks[1] = width, terms - 1 if terms > 2 else width - 1
+    if terms == 2:
+        clear_row(lines, SLOPE, width)
+        set_row(lines, LEFT, lines, 1, 1.0, width)
+        return list_pairs(scratch, 1, 0, width, suspects, 0, 2)
+    # picks[level] runs over the slots below picks[level - 1], until three picks are left.
+    level, picks[0], picks[1] = 1, width, terms - 1
     while level:
+        if level == terms - 2:
+            count = screen_triples(scratch, level, picks[level - 1], suspects, count)
+            picks[level] = width
         picks[level] += 1
         pick = picks[level]
-        if terms == 2:  # no pick before the pair
-            set_row(lines, ROW, lines, 1, 0.0, width)
-            pivot, level = 1.0, 0
-        elif pick >= picks[level - 1]:
+        if pick >= picks[level - 1]:
             level -= 1
-            continue
+        elif count < 0 or not lines[level, pick] > 0:
+            return -1
         else:
             set_row(lines, ROW, squares[level], pick, 1.0, pick)
-            pivot = lines[level, pick]
-        if not pivot > 0:
-            return -1
-        if 0 < level < last:
+            eliminate(squares, lines, level + 1, lines[level, pick], pick)
             level += 1
-            eliminate(squares, lines, level, pivot, pick)
             picks[level] = terms - level
-            continue
-        for h in range(0, pick, LANES):
-            slope = load(lines, (ROW, h)) * (1 / pivot)
-            store(lines, (SLOPE, h), slope)
-            store(lines, (LEFT, h), load(lines, (last, h)) - slope * load(lines, (ROW, h)))
-        if not pairs_pass(squares[last], lines, pick):
-            count = list_pairs(squares[last], lines, picks, pick, terms, suspects, count)
-            if count < 0:
-                return -1
     return count
+
+
+@small
+def eliminate(squares: Floats, lines: Floats, level: int, pivot: float, width: int) -> None:
+    """squares[level] = the level before it, less the outer product of ROW over `pivot`."""
+    source, target = squares[level - 1], squares[level]
+    set_row(lines, SLOPE, lines, ROW, 1 / pivot, width)
+    for h in range(0, width, LANES):
+        row = load(lines, (ROW, h))
+        store(lines, (level, h), load(lines, (level - 1, h)) - load(lines, (SLOPE, h)) * row)
+        for j in range(h, width):
+            store(target, (j, h), load(source, (j, h)) - at(lines, (SLOPE, j)) * row)
+
+
+@kernel
+def screen_triples(scratch: Scratch, level: int, width: int, suspects: Ints, count: int) -> int:
+    """Eliminate each slot in turn, four at a time, and test the pairs of slots below it."""
+    matrix, lines = scratch.squares[level], scratch.lines
+    for top in range(width - 1, 2, -4):
+        for turn in range(4):
+            pick = max(top - turn, 0)
+            if not lines[level, pick] > 0:
+                return -1
+            over = 1 / lines[level, pick]
+            for h in range(0, top, LANES):  # the lanes from `pick` on are made to pass
+                row = first_lanes(load(matrix, (pick, h)), pick - h)
+                left = first_lanes(load(lines, (level, h)) - over * row * row, pick - h)
+                store(lines, (ROW + turn, h), row)
+                store(lines, (SLOPE + turn, h), over * row)
+                store(
+                    lines, (LEFT + turn, h), left + (1e100 - first_lanes(spread(1e100), pick - h))
+                )
+        if not pairs_pass(matrix, lines, top):
+            for turn in range(4):
+                scratch.picks[level] = top - turn
+                count = list_pairs(scratch, level, turn, top - turn, suspects, count, level + 2)
+                if count < 0:
+                    return -1
+    return count
+
+
+@small
+def pairs_pass(matrix: Floats, lines: Floats, width: int) -> bool:
+    """Whether, in each of four turns, the 2 x 2 minors of matrix - outer(SLOPE, ROW) are positive.
+
+    LEFT is the diagonal. The pairs with slot 0 test the 1 x 1 minors.
+    """
+    even = odd = spread(1.0)
+    for h in range(0, width - 1, LANES):
+        rows, lefts = four_rows(lines, ROW, h), four_rows(lines, LEFT, h)
+        for j in range(h + 1, width):
+            entry, waiver = load(matrix, (j, h)), load(_WAIVERS, (min(j - h, LANES), 0))
+            even = lesser(minor(lines, 0, j, entry, rows[0], lefts[0], waiver), even)
+            odd = lesser(minor(lines, 1, j, entry, rows[1], lefts[1], waiver), odd)
+            even = lesser(minor(lines, 2, j, entry, rows[2], lefts[2], waiver), even)
+            odd = lesser(minor(lines, 3, j, entry, rows[3], lefts[3], waiver), odd)
+    return all_positive(lesser(even, odd))
+
+
+@small
+def four_rows(lines: Floats, first: int, h: int) -> tuple[Any, Any, Any, Any]:
+    a, b = load(lines, (first, h)), load(lines, (first + 1, h))
+    return a, b, load(lines, (first + 2, h)), load(lines, (first + 3, h))
+
+
+@small
+def minor(lines: Floats, turn: int, j: int, entry: Any, row: Any, left: Any, waiver: Any) -> Any:
+    across = entry - at(lines, (SLOPE + turn, j)) * row
+    return at(lines, (LEFT + turn, j)) * left + waiver - across * across
 
 
 @kernel
 def list_pairs(
-    matrix: Floats, lines: Floats, picks: Ints, width: int, terms: int, suspects: Ints, count: int
+    scratch: Scratch, level: int, turn: int, width: int, suspects: Ints, count: int, terms: int
 ) -> int:
+    matrix, lines = scratch.squares[level], scratch.lines
     for j in range(2, width):
+        slope, left = lines[SLOPE + turn, j], lines[LEFT + turn, j]
         for h in range(1, j):
-            entry = matrix[j, h] - lines[SLOPE, j] * lines[ROW, h]
-            if not (lines[LEFT, j] > 0 and lines[LEFT, j] * lines[LEFT, h] > entry * entry):
+            across = at(matrix, (j, h)) - slope * at(lines, (ROW + turn, h))
+            if not (left > 0 and left * at(lines, (LEFT + turn, h)) > across * across):
                 if count == _MOST_SUSPECTS:
                     return -1
                 suspects[count, 0], suspects[count, 1] = j, h
                 for i in range(2, terms):
-                    suspects[count, i] = picks[i - 1]
+                    suspects[count, i] = scratch.picks[i - 1]
                 count += 1
     return count
