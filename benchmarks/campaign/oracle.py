@@ -45,7 +45,8 @@ def exhaust(case: Case, tolerance: float) -> Table:
         narrower = data.fit(train)[1]
         doubtful |= data.doubts(chosen, train, narrower, ceiling=1e-8)
         fits &= narrower == rank
-    obeys, constant = case.obeys(chosen), rank[1 << np.arange(count)] == 0
+    firsts = np.cumsum([0, *map(len, case.terms)])[:-1]
+    obeys, constant = case.obeys(chosen), ~np.logical_or.reduceat(data.varies[:-1], firsts)
     obeys &= ~(chosen & constant & ~chosen[obeys].all(axis=0)).any(axis=1)  # unless it is forced
     idle = np.zeros(len(chosen), bool)
     for term in range(count):
@@ -61,7 +62,9 @@ def exhaust(case: Case, tolerance: float) -> Table:
             for x in (low, high)
         ]
         low, high = np.min(spread[0], axis=0), np.max(spread[1], axis=0)
-        low, high = low - 1e-13 * data.n, high + 1e-13 * data.n  # the formulas' own rounding
+        # The formulas' own rounding, and for Cp the tie tolerance on RSS + 2 d variance.
+        slack = 1e-13 * data.n + 1e-10 * rank * (case.objective == "cp")
+        low, high = low - slack, high + slack
         doubtful |= (case.objective == "cp") & doubtful[-1] & ("variance" not in options)
     sure = allowed & fits & ~idle & ~doubtful & np.isfinite(high)
     low, high = np.where(doubtful, -np.inf, low), np.where(doubtful, np.inf, high)

@@ -42,8 +42,8 @@ class Study:
         texts = [_paragraph(b) if isinstance(b, str) else _table(b) for b in blocks]
         seconds = time.perf_counter() - self._began
         run = (
-            f"This page was written by the command below, in {seconds:.0f} s on {cpu_count()} "
-            f"cores ({_processor()}). The data is seeded, but a search that meets its time limit "
+            f"This page was written by the command below, in {seconds:.0f} s on {_processor()} "
+            f"(cores: {cpu_count()}). The data is seeded, but a search that meets its time limit "
             "may end elsewhere on another machine."
         )
         command = (

@@ -3,10 +3,10 @@
 from miqp_select.arrays import Ints
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import copy, project, sum_squares
-from miqp_select.kernels.node import BASIS, COLUMN, SCALE, SLOT, STATE, TERM, Node, vacate
+from miqp_select.kernels.node import BASIS, COLUMN, SCALE, SLOT, STATE, TERM, Node, doubtful, vacate
 from miqp_select.kernels.relaxation import hold_at_zero, shift_tilt
 from miqp_select.kernels.rules import propagate
-from miqp_select.kernels.scoring import DOUBTFUL, orthogonalise
+from miqp_select.kernels.scoring import orthogonalise
 from miqp_select.kernels.simd import at
 from miqp_select.kernels.space import IN, OUT, Folds, Space
 from miqp_select.kernels.tree import Tree, offer, size_of
@@ -19,6 +19,7 @@ def fill_slots(space: Space, node: Node) -> None:
     info.width, info.free, info.terms, info.rank = width, len(space.starts) - 1, 0, 0
     info.low, info.high, info.trouble = 0, len(node.bounds) - 1, -1
     info.waiting, info.loaded, info.stale, info.loose = 0, False, True, 0
+    info.fragility = 0.0
     copy(node.data, space.data, len(space.data), width, False)
     node.index[COLUMN, 0] = 0
     for term in range(info.free):
@@ -80,14 +81,18 @@ def project_out(tree: Tree, node: Node, column: int) -> bool:
     space, info, rows = tree.space, node.info, len(node.data)
     norm, rank = sum_squares(node.data, 0, space.fit_rows, info.width), info.rank + 1
     node.index[BASIS, info.rank] = column
-    if norm <= DOUBTFUL * space.tolerance[column]:
+    if norm <= doubtful(space, node, column):
         for i in range(rank):
             tree.bench.columns[i] = node.index[BASIS, info.rank - i]
         tree.scratch.tally[0].work += rows * rank * (rank / 4 + 4)
         rank = orthogonalise(space.data, space.fit_rows, rows, space.tolerance, tree.bench, 0, rank)
     if rank > info.rank:
         project(node.data, space.fit_rows, rows, info.width, info.width, norm)
-        info.rank = rank
+        info.rank, fragility = rank, space.tolerance[column] / norm
+        if fragility > max(info.fragility, 1e-13) and not tree.ranking.counts_terms:
+            # Columns that the bound charges for may now add nothing to the rank.
+            info.loaded, info.waiting, info.stale = False, 0, True
+        info.fragility = max(info.fragility, fragility)
     return rank >= 0
 
 

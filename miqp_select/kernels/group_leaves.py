@@ -4,8 +4,7 @@ As in leaves.py, the Gram matrix is deflated, so a residual sum of squares from 
 """
 
 from miqp_select.kernels.compiling import kernel, small
-from miqp_select.kernels.node import COLUMN, SLOT, TERM, Node
-from miqp_select.kernels.scoring import DOUBTFUL
+from miqp_select.kernels.node import COLUMN, SLOT, TERM, Node, doubtful
 from miqp_select.kernels.simd import at
 from miqp_select.kernels.tree import Tree, offer, size_of
 
@@ -50,7 +49,7 @@ def may_win(tree: Tree, node: Node, count: int, terms: int) -> bool:
                 rest -= at(factor, (a, r)) * at(factor, (r, b))
             factor[a, b] = rest
             factor[b, a] = rest * at(factor, (b, b)) if b < a else 1 / rest
-        if a < count and not rest > DOUBTFUL * tree.space.tolerance[node.index[COLUMN, picks[a]]]:
+        if a < count and not rest > doubtful(tree.space, node, node.index[COLUMN, picks[a]]):
             return True
     size, cutoff = (
         size_of(tree, node) + (terms if tree.ranking.counts_terms else count),

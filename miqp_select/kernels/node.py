@@ -47,6 +47,7 @@ INFO = np.dtype(
         ("loose", "i8"),  # columns that the bound treats as included for free
         ("trouble", "i8"),  # a term that stands in the way of a bound, or -1
         ("sweeps", "i8"),  # left to do before branching
+        ("fragility", "f8"),  # the greatest tolerance / residual of a column when it was included
         ("drift", "f8"),  # relative error allowed for in the bound
         ("noise", "f8"),  # absolute error allowed for
     ]
@@ -109,6 +110,16 @@ def node_at(stack: Node, depth: int) -> Node:
         stack.info[depth],
     )
     return refer(node)
+
+
+@small
+def doubtful(space: Space, node: Node, column: int) -> float:
+    """Up to this residual sum of squares, the column may yet depend on the included ones.
+
+    Nearly dependent columns among those give it large coefficients, which magnify their own
+    tolerances. Only `scoring.orthogonalise` can tell.
+    """
+    return max(1e10 * space.tolerance[column], 1e3 * node.info.fragility)
 
 
 @small

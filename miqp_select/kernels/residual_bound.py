@@ -34,6 +34,8 @@ def load_residual_bound(space: Space, ranking: Ranking, node: Node, scratch: Scr
     for j in range(1, width):
         # So that a column is loose if there is any doubt that it adds to the rank.
         least = MAX_INFLATION * max(100 * space.tolerance[index[COLUMN, j]], 1e-13)
+        if not ranking.counts_terms:
+            least = max(least, 1e3 * MAX_INFLATION * node.info.fragility)
         lines[SCALE, j] = max(lines[SCALE, j], least)
     node.info.loose, found = 0, 1
     while found:

@@ -6,16 +6,13 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.kernels import simd
-from miqp_select.kernels.compiling import entry, kernel
+from miqp_select.kernels.compiling import entry, kernel, small
 from miqp_select.kernels.dense import clear_row, project, sum_squares
 from miqp_select.kernels.folds import MAX_GROWTH, leave_out
 from miqp_select.kernels.reference import refer
 from miqp_select.kernels.rules import obeys
 from miqp_select.kernels.space import Folds, Space
 
-# Within this many (squared) tolerances, a residual may be the rounding error of a dependency with
-# large coefficients, and only `orthogonalise` can tell.
-DOUBTFUL = 1e10
 UNDETERMINED = 1e4  # a dependency fails on validation rows past this many (squared) tolerances
 
 
@@ -59,34 +56,53 @@ def orthogonalise(
     from the last place. A column that depends on those before it is zeroed. The rank is -1 if the
     fit is not determined: a dependency fails on the held-out rows, or is only just not one.
     """
-    data, rows, rank = bench.data, len(source), 0
-    fit_rows = rows - (bottom - top)
-    for r in range(rows):
-        own = r if r < top else r + bottom - top if r < fit_rows else r - fit_rows + top
-        for i in range(width):
-            data[r, i] = simd.at(source, (own, bench.columns[i]))
-    for i in range(width):
-        clear_row(data, rows + i, width)
-        data[rows + i, width - 1 - i], bench.inflation[i] = 1.0, 0.0
-    determined, tracks = True, rows + width - 1
-    for j in range(width - 1, first - 1, -1):
+    data, columns, rows = bench.data, bench.columns, len(source)
+    fit_rows, tracks = rows - (bottom - top), rows + width - 1
+    j, rank, determined, exchanges = width, 0, True, 0
+    while j >= first:
+        if j == width:
+            gather(source, top, bottom, bench, width)
+            j, rank, determined = j - 1, 0, True
+            continue
         # A dependency counts if it is within the tolerance of any column that takes part, which
         # makes the rank the same in any order of the columns.
-        norm, least = sum_squares(data, 0, fit_rows, j), 0.0
+        norm, least, worst, weakest = sum_squares(data, 0, fit_rows, j), 0.0, 0.0, j
         for i in range(j, width):
-            least += data[tracks - i, j] ** 2 * tolerance[bench.columns[i]]
+            share = data[tracks - i, j] ** 2 * tolerance[columns[i]]
+            least += share
+            if share > worst:
+                worst, weakest = share, i
         if norm > least:
             rank += 1
             for i in range(j, width):
                 bench.inflation[i] += data[tracks - i, j] ** 2 / norm
             project(data, fit_rows, rows + width - j, j, j, norm)
+        elif max(norm, 1e-4 * worst) > 100 * tolerance[columns[j]] and exchanges < width:
+            # Zeroing this column would lose more than the tolerance, or keep a basis that is near
+            # to singular, so the weakest column takes its turn.
+            columns[j], columns[weakest] = columns[weakest], columns[j]
+            j, exchanges = width + 1, exchanges + 1
         else:
             determined &= sum_squares(data, fit_rows, rows, j) <= UNDETERMINED * least
             for r in range(rows + width):
                 data[r, j] = 0.0
+        j -= 1
     for i in range(first, width):
-        determined &= bench.inflation[i] * tolerance[bench.columns[i]] < 1
+        determined &= bench.inflation[i] * tolerance[columns[i]] < 1
     return rank if determined else -1
+
+
+@small
+def gather(source: Floats, top: int, bottom: int, bench: Bench, width: int) -> None:
+    data, columns, rows = bench.data, bench.columns, len(source)
+    fit_rows = rows - (bottom - top)
+    for r in range(rows):
+        own = r if r < top else r + bottom - top if r < fit_rows else r - fit_rows + top
+        for i in range(width):
+            data[r, i] = simd.at(source, (own, columns[i]))
+    for i in range(width):
+        clear_row(data, rows + i, width)
+        data[rows + i, width - 1 - i], bench.inflation[i] = 1.0, 0.0
 
 
 @kernel

@@ -150,7 +150,7 @@ def apply_bound(tree: Tree, validation: bool | None, node: Node) -> tuple[int, f
         return CLOSED, gap
     price_terms(tree.space.starts, node, scratch, t)
     if validation is not None:
-        raise_in_costs(node, scratch)
+        raise_in_costs(tree.space, node, scratch)
     for j in range(1, info.width):
         needed = at(scratch.lines, (OUT_COST, j)) >= gap
         useless = at(scratch.lines, (IN_COST, j)) >= gap

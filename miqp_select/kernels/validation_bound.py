@@ -11,7 +11,18 @@ import math
 from miqp_select.arrays import Floats
 from miqp_select.kernels.compiling import kernel, small
 from miqp_select.kernels.dense import add_row, invert, mirror, multiply, rounding, set_row
-from miqp_select.kernels.node import FIT, MULTIPLIER, PULL, SCALE, TILT, WEIGHT, Node, Scratch
+from miqp_select.kernels.node import (
+    COLUMN,
+    FIT,
+    MULTIPLIER,
+    PULL,
+    SCALE,
+    TILT,
+    WEIGHT,
+    Node,
+    Scratch,
+    doubtful,
+)
 from miqp_select.kernels.relaxation import (
     IN_COST,
     PIVOTS,
@@ -160,7 +171,7 @@ def newton_step(node: Node, scratch: Scratch, barrier: float) -> float:
 
 
 @kernel
-def raise_in_costs(node: Node, scratch: Scratch) -> None:
+def raise_in_costs(space: Space, node: Node, scratch: Scratch) -> None:
     train, product = scratch.squares[TRAIN], scratch.squares[PRODUCT]
     spare, width = scratch.lines, node.info.width
     for j in range(0, width, LANES):
@@ -173,5 +184,6 @@ def raise_in_costs(node: Node, scratch: Scratch) -> None:
         cancelled += rounding(width) * node.inverse[j, j] * train[j, j]
     for j in range(1, width):
         cost = spare[SLACK, j] ** 2 / (spare[STEP, j] + cancelled * train[j, j])
-        if cost > spare[IN_COST, j]:
+        # A dependent column is held at 0, and need not meet its normal equation.
+        if cost > spare[IN_COST, j] and train[j, j] > doubtful(space, node, node.index[COLUMN, j]):
             spare[IN_COST, j] = cost

@@ -6,8 +6,7 @@ A pair is passed over only if it misses the cutoff by more than that error can e
 
 from miqp_select.kernels.compiling import kernel
 from miqp_select.kernels.dense import rounding
-from miqp_select.kernels.node import COLUMN, Node
-from miqp_select.kernels.scoring import DOUBTFUL
+from miqp_select.kernels.node import COLUMN, Node, doubtful
 from miqp_select.kernels.simd import LANES, all_positive, first_lanes, lesser, load, store
 from miqp_select.kernels.tree import Tree
 from miqp_select.kernels.validation_bound import HELD_OUT, TRAIN
@@ -22,7 +21,7 @@ def screen_on_validation(tree: Tree, node: Node, terms: int, cutoff: float) -> i
     train, held, lines = scratch.squares[TRAIN], scratch.squares[HELD_OUT], scratch.lines
     for j in range(width):
         lines[TRAIN_DIAGONAL, j], lines[HELD_DIAGONAL, j] = train[j, j], held[j, j]
-        lines[TOLERANCE, j] = DOUBTFUL * tree.space.tolerance[node.index[COLUMN, j]]
+        lines[TOLERANCE, j] = doubtful(tree.space, node, node.index[COLUMN, j])
     count, error = 0, 8 * rounding(len(scratch.data))
     # A single column h is a pair whose column j is orthogonal to all else, and zero where held out.
     for j in range(2, width) if terms == 2 else range(width, width + 1):

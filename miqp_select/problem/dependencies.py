@@ -19,7 +19,7 @@ class Dependencies:
     """Columns are numbered as in Space.data."""
 
     constant: Mask  # by column
-    dependent: Ints  # columns that lie in the span of those before them, constants aside
+    dependent: Ints  # columns that lie in the span of the rest, constants aside
     rank: int
     full_rss: float  # of the model with every term
     least_rss: float  # below that of any subset, even of columns that are only nearly dependent
@@ -53,7 +53,7 @@ class Dependencies:
         if saturated and len(self.dependent):
             return [*notes, f"There are more columns than the rows can fit (rank {self.rank})."]
         for column in self.dependent[:_MOST_NAMED]:
-            basis = np.setdiff1d(np.flatnonzero(~self.constant[:column])[1:], self.dependent)
+            basis = np.setdiff1d(np.flatnonzero(~self.constant)[1:], self.dependent)
             weights = np.abs(np.linalg.lstsq(data[:, basis], data[:, column], rcond=None)[0])
             others = listing((names[j] for j in basis[weights > 1e-7 * weights.max(initial=0)]), 4)
             notes.append(f"Linearly dependent: {names[column]} on {others}.")

@@ -69,5 +69,18 @@ def test_kernels_stay_within_their_arrays():
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
 
 
+def test_a_pair_at_the_rank_tolerance_hides_no_other_column():
+    assert check(draw(27485)) == "proven"
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind"),
+    [(seed, "near copies") for seed in (4468, 4702, 8283)]
+    + [(seed, "dependent") for seed in (1107, 12350, 505138)],
+)
+def test_dependencies_with_huge_coefficients(seed, kind):
+    assert check(draw(seed, kind), "native", "bounds only") == "proven"
+
+
 def test_a_near_exact_fit_with_a_row_of_great_leverage():
     assert check(draw(3849), "native", "early stop") == "proven"
