@@ -46,6 +46,8 @@ def check(case: Case, solver: str = "native", mode: str = "default") -> str:
 
 def solve(case: Case, solver: str, mode: str):
     options = {"solver": solver, "n_jobs": 2 if mode == "threads" else 1, **case.options}
+    if solver == "scip":
+        options["time_limit"] = 5
     if mode != "default":
         options["start"] = []
     if mode == "early stop":

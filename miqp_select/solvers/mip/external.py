@@ -75,6 +75,9 @@ class ExternalSolver:
     def _settings(self, solver: Any, warm: bool) -> dict[str, Any]:
         """Pyomo's newer interfaces have a config, and its older ones take arguments."""
         settings: dict[str, Any] = {}
+        if self.name == "scip_direct":
+            # SCIP holds the GIL, so a long log would fill Pyomo's pipe and block it for good.
+            settings["options"] = {"display/verblevel": 0}
         if self.run.seconds_left < np.inf:
             settings["timelimit"] = self.run.seconds_left
         if "warmstart_discrete_vars" in getattr(solver, "config", ()):

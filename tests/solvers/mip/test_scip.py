@@ -40,3 +40,18 @@ def test_the_textbook_model_has_the_same_optimum(make_data, options):
     pyo.SolverFactory("scip_direct").solve(model)
     expected = best_subset(X, y, solver="enumerate", **options)
     assert model.loss() == pytest.approx(expected.objective, rel=1e-4)
+
+
+def test_scip_writes_no_log_that_could_fill_a_pipe(make_data, monkeypatch):
+    from pyomo.contrib.solver.solvers.scip.scip_direct import ScipDirect
+
+    solve, logs = ScipDirect.solve, []
+
+    def logged(*arguments, **options):
+        results = solve(*arguments, **options)
+        logs.append(results.solver_log)
+        return results
+
+    monkeypatch.setattr(ScipDirect, "solve", logged)
+    best_subset(*make_data(p=6), k=3, solver="scip")
+    assert logs and not any(logs)
