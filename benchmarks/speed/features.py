@@ -103,6 +103,7 @@ def small() -> Rows:
 def interfaces() -> Rows:
     X, y = real("diabetes")
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    best_subset(X, y)
     yield "Arrays", seconds(partial(best_subset, X, y, n_jobs=1)), "s"
     yield "Formula", seconds(partial(best_subset, "y ~ .", data=frame, n_jobs=1)), "s"
     yield "Estimator", seconds(partial(BestSubsetRegressor(n_jobs=1).fit, X, y)), "s"

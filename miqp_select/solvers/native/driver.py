@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
+from miqp_select.kernels.space import IN
 from miqp_select.solvers.native import checkpoint
 from miqp_select.solvers.native.subtrees import Instance, Report, Subtree, explore
 from miqp_select.solvers.run import Run
@@ -73,8 +74,7 @@ class _Driver:
             workers = worker_count(options) * (1 if options.client is None else 2)
             while self.goes_on:
                 while self.waiting and len(self.running) < workers:
-                    scarce = len(self.waiting) < workers - len(self.running)
-                    budget, batch = self.budget / (20 if scarce else 1), self.deal(workers)
+                    batch, budget = self.deal(workers)
                     pool = self.run.pool.copy()
                     task = executor.submit(explore, self.instance, batch, pool, budget)
                     self.running[task] = batch
@@ -88,13 +88,17 @@ class _Driver:
                     del self.running[task]
                 self.review()
 
-    def deal(self, workers: int) -> list[Subtree]:
-        """A share of the newest subtrees, which keeps the number of open ones small."""
-        stride = min(workers, len(self.waiting))
-        share = slice(-1, -1 - _BATCH * stride, -stride)
+    def deal(self, workers: int) -> tuple[list[Subtree], float]:
+        """A worker's subtrees and budget."""
+        if len(self.waiting) < 2 * workers:
+            # A short turn on the shallowest subtree splits it, so that no worker runs dry.
+            depths = [np.count_nonzero(subtree.state == IN) for subtree in self.waiting]
+            return [self.waiting.pop(int(np.argmin(depths)))], self.budget / 20
+        # Otherwise a share of the newest, which keeps the number of open ones small.
+        share = slice(-1, -1 - _BATCH * workers, -workers)
         batch = self.waiting[share][::-1]
         del self.waiting[share]
-        return batch
+        return batch, self.budget
 
     def absorb(self, report: Report) -> None:
         found = np.isfinite(report.pool.keys)
