@@ -48,7 +48,7 @@ def test_ctrl_c_keeps_a_model(unprovable, ctrl_c, client, on_cluster):
     with pytest.warns(NotProvenWarning, match="interrupted"):
         found = best_subset_cv(*unprovable, max_k=20, **place)
     assert (found.status, len(found.fold_mse)) == ("interrupted", 2)
-    assert "only 2 of the 10 folds" in found.notes[-1]
+    assert "only 2 of the 10 folds" in " ".join(found.notes)
     assert np.isfinite(found.predict(unprovable[0])).all()
 
 
