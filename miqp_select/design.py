@@ -53,6 +53,11 @@ class Schema:
     untestable: tuple[tuple[int, str], ...] = ()
 
     @property
+    def included(self) -> list[int]:
+        """The terms that a rule forces outright, in order."""
+        return sorted({one_of[0] for given, one_of in self.rules if len(one_of) == 1 and not given})
+
+    @property
     def ruled_out(self) -> Mask:
         """The terms that no model may have."""
         banned = np.zeros(len(self.terms), bool)

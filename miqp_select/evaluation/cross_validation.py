@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
-from miqp_select.design import Design, Rule, Schema
+from miqp_select.design import Design, Schema
 from miqp_select.errors import listing
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.held_out import (
@@ -163,7 +163,7 @@ def best_subset_cv(
 
 def default_cap(schema: Schema, rows: float) -> int:
     """A size far from fitting that many rows exactly, and small enough to prove."""
-    forced = len({rule.one_of for rule in schema.rules if rule == Rule((), rule.one_of[:1])})
+    forced = len(schema.included)
     free = len(schema.terms) - forced
     provable = next((k for k in range(free) if math.comb(free, k + 1) > _MOST_SUBSETS), free)
     return max(forced, min(forced + provable, int(rows) // 2))

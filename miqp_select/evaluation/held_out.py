@@ -67,7 +67,7 @@ def rule_out(design: Design, terms: Iterable[int], lacking: str) -> Design:
     if not (terms := [t for t in sorted(terms) if Rule((t,), ()) not in schema.rules]):
         return design
     for t in terms:
-        if Rule((), (t,)) in schema.rules:
+        if t in schema.included:
             raise InputError(
                 f"include: {schema.terms[t].name} has a level or value that {lacking} lack. "
                 "Merge its rare levels, or take it out of include."

@@ -188,7 +188,7 @@ def _idle_terms(
 
 def _check_forced(problem: Problem) -> None:
     """Refuse included terms of which one adds nothing to the others."""
-    included = sorted({r.one_of[0] for r in problem.schema.rules if r == Rule((), r.one_of[:1])})
+    included = problem.schema.included
     subsets = np.zeros((len(included), problem.n_terms), bool)
     subsets[:, included] = np.tri(len(included), dtype=bool)
     training = problem.space.data[: problem.space.fit_rows, : problem.space.starts[-1]]
