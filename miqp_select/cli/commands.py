@@ -16,7 +16,6 @@ from miqp_select.cli.flags import (
     Names,
     Objective,
     Output,
-    Reading,
     Save,
     Search,
     Size,
@@ -24,6 +23,7 @@ from miqp_select.cli.flags import (
     Terms,
     objective,
 )
+from miqp_select.cli.overrides import Reading
 
 app = typer.Typer(
     help="Find the best subset of terms for a linear model, and prove it.",

@@ -16,7 +16,7 @@ def _panel(title: str) -> Any:
     return flag
 
 
-_file, _terms, _search, _output = map(_panel, ("Reading files", "Terms", "Search", "Output"))
+_terms, _search, _output = map(_panel, ("Terms", "Search", "Output"))
 objective = _panel("Objective")
 
 Names = list[str] | None  # each is one name, or several with commas between
@@ -27,23 +27,8 @@ TableFile = Annotated[
     Path | None, _output("Write the table as .csv, .tsv, .xlsx or .parquet.", metavar="FILE")
 ]
 DataFile = Annotated[
-    Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file.", metavar="FILE")
+    Path, typer.Argument(help="A CSV, TSV, Excel, Parquet or Stata file.", metavar="FILE")
 ]
-
-
-@dataclass(frozen=True)
-class Reading:
-    sep: Annotated[
-        str | None,
-        _file("Between fields. By default a comma, semicolon, tab or bar.", metavar="CHAR"),
-    ] = None
-    decimal: Annotated[str | None, _file("The decimal mark: . or ,", metavar="CHAR")] = None
-    thousands: Annotated[str, _file("Between thousands: , . or a space.", metavar="CHAR")] = ""
-    encoding: Annotated[str, _file("If not UTF-8: cp1252, utf-16...", metavar="NAME")] = "utf-8"
-    sheet: Annotated[str | None, _file("The workbook's sheet.", metavar="NAME")] = None
-    skip: Annotated[int, _file("Rows to ignore above the header.", metavar="N", min=0)] = 0
-    footer: Annotated[int | None, _file("Rows to ignore at the end.", metavar="N", min=0)] = None
-    na: Annotated[Names, _file("A value that marks a gap. Repeat for more.", metavar="TEXT")] = None
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from miqp_select.cli.exits import Exit
-from miqp_select.cli.flags import Columns, Reading
+from miqp_select.cli.flags import Columns
 from miqp_select.cli.messages import in_flags
+from miqp_select.cli.overrides import Reading
 from miqp_select.cli.task import names, read_training
 from miqp_select.cli.terminal import print_json, print_lines, print_table, records
 from miqp_select.errors import InputError, listing

@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 
 from miqp_select.cli.exits import Exit
-from miqp_select.cli.flags import Names, Reading
+from miqp_select.cli.flags import Names
+from miqp_select.cli.overrides import Reading
 from miqp_select.cli.reading import read
 from miqp_select.cli.task import names, possible_names
 from miqp_select.cli.terminal import note, print_json, records

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from miqp_select.cli import cells
-from miqp_select.cli.flags import Reading
+from miqp_select.cli.overrides import Reading
 from miqp_select.cli.terminal import note
 from miqp_select.errors import InputError, listing
 from miqp_select.terms.names import find

@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from miqp_select.cli.flags import Columns, Names, Objective, Output, Reading, Search, Terms
+from miqp_select.cli.flags import Columns, Names, Objective, Output, Search, Terms
+from miqp_select.cli.overrides import Reading
 from miqp_select.cli.reading import Sheet, read
 from miqp_select.cli.writing import check_outputs
 from miqp_select.errors import InputError, listing

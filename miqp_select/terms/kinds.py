@@ -1,5 +1,6 @@
 """What a column holds, and whether it can be a candidate as it stands."""
 
+import contextlib
 import re
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -9,15 +10,16 @@ import pandas as pd
 
 from miqp_select.arrays import Floats
 from miqp_select.errors import InputError
+from miqp_select.terms.notation import MISSING, is_number
 
 MAX_TEXT_LEVELS = 100  # past this, text is a factor only if the user says so
 _FEW = 10  # so few distinct values may be codes, or the levels of a small experiment
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _DATES = ("datetime64", "datetime", "date", "period")
-_NUMBER = re.compile(r"\s*[-+]?[$€£]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s?%?\s*")
-_DATE = re.compile(r"(\d{4}-\d\d(-\d\d)?|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T]\d\d?:\d\d.*)?")
-_GAP_MARK = re.compile(r"\s*(|[?.*-]+|#?n/?a|nan|null|missing)\s*", re.IGNORECASE)
+_DATE = re.compile(r"(\d{4}-\d\d|\d{1,4}([-/. ])(\d\d?|[A-Z][a-z]{2})\2\d{2,4})([ T]\d\d?:\d\d.*)?")
+_DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y")
+_MARKS = MISSING | {"missing"}
 _ID_NAME = re.compile(r"|unnamed: 0|rownames|(.*[_ .])?id", re.IGNORECASE)
 
 
@@ -59,7 +61,7 @@ def describe(name: str, column: "pd.Series") -> Description:
 
 
 def as_numbers(name: str, values: Any) -> Floats:
-    """Numbers or booleans as floats, with NaN for gaps."""
+    """Numbers or booleans as floats, with NaN for missing values."""
     column = values if isinstance(values, pd.Series) else pd.Series(values)
     if column.dtype == float:
         return column.to_numpy()
@@ -77,19 +79,22 @@ def as_numbers(name: str, values: Any) -> Floats:
     )
 
 
-def as_dates(name: str, column: "pd.Series") -> "pd.Series":
+def as_dates(name: str, column: "pd.Series", local: bool = False) -> "pd.Series":
+    """Text with offsets, which a clock change varies, is taken to UTC unless `local` is set."""
     held = _held(column)
     if held == "period":
         return column.dt.to_timestamp()
-    try:
-        if held in (*_DATES, "string"):
-            return pd.to_datetime(column, format="ISO8601")
-    except ValueError:
-        pass
-    raise InputError(
-        f"Column {name!r} must hold dates here, or text such as 2024-03-31. Convert it with "
-        "pandas.to_datetime, giving its format."
-    )
+    if local and held == "string":
+        column = column.str.replace(r"(:[\d.]+) ?(Z|[-+]\d\d(:?\d\d)?)$", r"\1", regex=True)
+    forms = ["ISO8601", *(day + time for day in _DAYS for time in ("", " %H:%M", " %H:%M:%S"))]
+    found = []
+    for form in forms if held == "string" else forms[: held in _DATES]:
+        with contextlib.suppress(ValueError):
+            found.append(pd.to_datetime(column, format=form, utc=not local))
+    if found and found[0].equals(found[-1]):
+        return found[0]
+    cause = "has dates whose day and month could be swapped" if found else "must hold dates here"
+    raise InputError(f"Column {name!r} {cause}. Write them as in 2024-03-31.")
 
 
 def _held(column: "pd.Series") -> str:
@@ -134,11 +139,14 @@ def _describe_text(
 
 def _stray(name: str, column: "pd.Series", counts: "pd.Series") -> str:
     """The fault of text that is meant as numbers. Levels such as 1, 2 and 3+ have none."""
-    words = [value for value in counts.index if not _NUMBER.fullmatch(str(value))]
+    words = [value for value in counts.index if not is_number(value)]
     numbers = len(counts) - len(words)
-    gaps_marked = bool(words) and all(_GAP_MARK.fullmatch(str(word)) for word in words)
+    marked = bool(words) and {str(word).lower().strip(" ?.*-") for word in words} <= {
+        *MISSING,
+        "missing",
+    }
     one_slip = len(words) == 1 and counts[words[0]] == 1 and counts.sum() > 2 * _FEW
-    if not (numbers > max(_FEW, len(words)) or (numbers > 1 and (gaps_marked or one_slip))):
+    if not (numbers > max(_FEW, len(words)) or (numbers > 1 and (marked or one_slip))):
         return ""
     otherwise = "If it is a factor, make it categorical."
     if not words:
@@ -148,6 +156,6 @@ def _stray(name: str, column: "pd.Series", counts: "pd.Series") -> str:
         )
     return (
         f"Column {name!r} holds numbers, but has {words[0]!r} at row "
-        f"{column.isin(words[:1]).argmax()}. Correct it or make it a gap, and convert the column "
+        f"{column.isin(words[:1]).argmax()}. Correct it or make it missing, and convert the column "
         f"to numbers. {otherwise}"
     )

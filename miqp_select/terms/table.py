@@ -88,7 +88,8 @@ class Table:
             case Call("lag", (inner, float(steps))):
                 return np.append(self.numbers(inner), np.nan)[self.earlier(steps)]
             case Call(part, (str(name),)) if part in SEASONS:
-                return as_numbers(name, getattr(as_dates(name, self.column(name)).dt, part))
+                dates = as_dates(name, self.column(name), local=True)
+                return as_numbers(name, getattr(dates.dt, part))
             case Call(function, arguments) if function in ARITHMETIC:
                 given = [self.numbers(argument) for argument in arguments]
                 with np.errstate(all="ignore"):

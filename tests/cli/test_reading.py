@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from miqp_select.cli.flags import Reading
+from miqp_select.cli.overrides import Reading
 from miqp_select.cli.reading import read
 from miqp_select.errors import InputError
 
