@@ -1,7 +1,6 @@
 """scikit-learn estimators: regressors, and feature selectors too."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,7 +15,7 @@ from miqp_select.errors import InputError
 from miqp_select.evaluation.cross_validation import best_subset_cv, default_cap, row_count
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options
-from miqp_select.options.terms import Names
+from miqp_select.options.records import Names
 from miqp_select.problem import build_problem
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
@@ -116,12 +115,12 @@ class BestSubsetRegressor(_Base):
         X, y, given = self._inputs(X, y, sample_weight)
         began, options = clock(), Options.parse(**given)
         design = build_design(X, y, options)
-        schema = design.schema
-        if options.criterion is None and options.objective() == "bic":
-            rows = row_count(design, options)
+        schema, settings = design.schema, options.settings
+        if settings.objective.criterion is None and settings.minimised() == "bic":
+            rows = row_count(design, settings)
             if sum(len(term.columns) for term in schema.terms) + schema.intercept >= rows:
-                options = replace(options, criterion="ebic", k=default_cap(schema, rows))
-        result = solve(build_problem(design, options), options, began)
+                settings = settings.but(criterion="ebic", k=default_cap(schema, rows))
+        result = solve(build_problem(design, settings), settings, began)
         warn_unless_proven(result)
         return self._keep(result)
 

@@ -1,6 +1,5 @@
 """The textbook MIQP as a Pyomo model, for users to read, extend, write out and hand back."""
 
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import pyomo.environ as pyo
 from pyomo.core.base.label import ShortNameLabeler
 
 from miqp_select.arrays import Floats
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import InputError, say
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options
+from miqp_select.options import calls, takes
 from miqp_select.problem import Problem, build_problem
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
@@ -20,19 +19,10 @@ from miqp_select.solvers.mip.region import Untrusted, outer_region
 from miqp_select.terms import build_design
 
 INTERCEPT = "(intercept)"
-_SEARCH_OPTIONS = (
-    "criterion",
-    "solver",
-    "start",
-    "n_best",
-    "time_limit",
-    "gap",
-    "progress",
-    "callback",
-)
 
 
-def build_model(X: Any, y: Any = None, *, k: int | None = None, **options: Any) -> Any:
+@takes(calls.BuildModel)
+def build_model(call: calls.BuildModel) -> Any:
     """The MIQP that `best_subset(X, y, k=k, **options)` solves, as a Pyomo ConcreteModel.
 
         minimise    RSS(beta), or with validation= the MSE on those rows
@@ -43,42 +33,37 @@ def build_model(X: Any, y: Any = None, *, k: int | None = None, **options: Any) 
     `model.z` is indexed by term name, and `model.beta` by column name, in the data's units. Add
     linear constraints on them, and pass the model to `solve_model`. docs/miqp.md has the rest.
     """
-    parsed = Options.parse(k=k, **options)
-    if parsed.objective() not in ("rss", "validation"):
-        raise InputError(
-            "The model minimises a sum of squares, so give k= or validation=, and no criterion. "
-            "To choose the size by a criterion, pass it to solve_model."
-        )
-    design = build_design(X, y, parsed)
-    problem = build_problem(design, parsed)
-    model = _formulate(problem)
-    model.origin = Origin.of(model, design, parsed)
+    options = call.options()
+    if options.settings.minimised() not in ("rss", "validation"):
+        raise InputError(say(call.remedy))
+    design = build_design(call.X, call.y, options)
+    model = _formulate(build_problem(design, options.settings))
+    model.origin = Origin.of(model, design, options.settings)
     return model
 
 
-def solve_model(model: Any, **options: Any) -> Result:
+@takes(calls.SolveModel)
+def solve_model(call: calls.SolveModel) -> Result:
     """Solve a model from `build_model`, with the linear constraints that were added to it.
 
-    Fixed variables and changed variable bounds count as constraints. The options are `solver`,
-    `criterion`, `n_best`, `start`, `time_limit`, `gap`, `progress` and `callback`. The solution is
+    Fixed variables and changed variable bounds count as constraints. The solution is
     also loaded into `model.z` and `model.beta`.
     """
-    began, origin = clock(), getattr(model, "origin", None)
+    began, model = clock(), call.model
+    origin = getattr(model, "origin", None)
     if not isinstance(origin, Origin):
         raise InputError("solve_model takes a model that build_model returned, or a clone of one.")
-    if fixed := [name for name in options if name not in _SEARCH_OPTIONS]:
-        raise InputError(
-            f"solve_model takes no {fixed[0]}=. Its options are {listing(_SEARCH_OPTIONS)}; give "
-            "the others to build_model."
-        )
-    earlier = {field.name: getattr(origin.options, field.name) for field in fields(Options)}
-    parsed = Options.parse(**earlier | options)
-    if parsed.solver == "native":
+    given = {name: value for name, value in vars(call).items() if name != "model"}
+    settings = origin.settings.but(**given)
+    if settings.search.solver == "native":
         raise InputError("solver='native' takes no Pyomo model. Leave it out, or call best_subset.")
-    parsed = replace(parsed, solver="highs" if parsed.solver == "auto" else parsed.solver)
+    settings = settings.but(
+        solver="highs" if settings.search.solver == "auto" else settings.search.solver
+    )
     # Any constraint option stops copies of a column from being ruled out as interchangeable.
-    problem = build_problem(origin.design, replace(parsed, at_most_one=parsed.at_most_one or ()))
-    result = solve(origin.with_additions(model, problem), parsed, began)
+    sets = settings.constraints.at_most_one or ()
+    problem = build_problem(origin.design, settings.but(at_most_one=sets))
+    result = solve(origin.with_additions(model, problem), settings, began)
     warn_unless_proven(result)
     coefs = dict(zip(result.schema.columns, result.coef.tolist(), strict=True))
     for name, variable in model.beta.items():

@@ -258,7 +258,7 @@ class Path(Shown):
         )
 
     def _checked(self, criterion: Criterion | None) -> Criterion:
-        criterion = Options.parse(criterion=criterion).objective()
+        criterion = Options.parse(criterion=criterion).settings.minimised()
         if not self.criteria or criterion in _SELECTION_SCORES:
             raise InputError(
                 f"criterion={criterion!r} does not apply to this path. Information criteria need "

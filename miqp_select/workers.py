@@ -8,26 +8,26 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 from threadpoolctl import ThreadpoolController
 
-from miqp_select.options import Options
+from miqp_select.options import Settings
 
 
-def worker_count(options: Options) -> int:
-    if options.client is not None:
-        return max(sum(options.client.nthreads().values()), 1)
-    if options.n_jobs in (None, -1):
+def worker_count(settings: Settings) -> int:
+    if settings.search.client is not None:
+        return max(sum(settings.search.client.nthreads().values()), 1)
+    if settings.search.n_jobs in (None, -1):
         from joblib import cpu_count  # knows of affinity and of containers' quotas
 
         return int(cpu_count())
-    return int(options.n_jobs or 1)
+    return int(settings.search.n_jobs or 1)
 
 
 @contextlib.contextmanager
-def open_executor(options: Options) -> Iterator[Executor]:
+def open_executor(settings: Settings) -> Iterator[Executor]:
     """On leaving, work that is under way is abandoned, not waited for."""
-    if options.client is None:
-        executor = ThreadPoolExecutor(worker_count(options), "miqp-select")
+    if settings.search.client is None:
+        executor = ThreadPoolExecutor(worker_count(settings), "miqp-select")
     else:
-        executor = options.client.get_executor(pure=False)
+        executor = settings.search.client.get_executor(pure=False)
     try:
         yield executor
     finally:

@@ -12,8 +12,8 @@ import miqp_select
 ROOT = Path(miqp_select.__file__).parent
 LAYERS = """
     __main__ __init__ cli reporting estimators storage datasets evaluation rivals api model solvers
-    heuristics problem terms result workers progress options design criteria kernels files errors
-    arrays
+    heuristics solvers.outcome solvers.run problem terms result workers progress options design
+    criteria kernels files errors arrays
 """.split()  # noqa: SIM905
 
 
@@ -22,15 +22,19 @@ def python(code, folder=None, **environment):
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=True)
 
 
+def layer(*parts):
+    return LAYERS.index(name if (name := ".".join(parts[:2])) in LAYERS else parts[0])
+
+
 def test_imports_run_down_the_layers():
     upward = []
     for path in ROOT.rglob("*.py"):
-        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
+        own = path.relative_to(ROOT).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("miqp_select"):
-                used = [*node.module.split("."), node.names[0].name][1]
-                if LAYERS.index(used) < LAYERS.index(own):
-                    upward.append(f"{path.relative_to(ROOT)} imports {used}")
+                used = [*node.module.split("."), node.names[0].name][1:]
+                if layer(*used) < layer(*own):
+                    upward.append(f"{path.relative_to(ROOT)} imports {node.module}")
     assert upward == []
 
 

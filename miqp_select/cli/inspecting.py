@@ -62,9 +62,9 @@ def _dependencies(candidates: pd.DataFrame) -> list[str]:
     """What a fit would note of constant and dependent columns. No response bears on that."""
     if candidates.empty:
         return []
-    options = Options(k=0)
+    options = Options.parse(k=0)
     try:
         design = build_design(candidates, np.arange(len(candidates), dtype=float), options)
-        return list(build_problem(design, options).schema.notes)
+        return list(build_problem(design, options.settings).schema.notes)
     except InputError as error:
         return [in_flags(str(error))]

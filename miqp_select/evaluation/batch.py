@@ -2,15 +2,13 @@
 
 import math
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import replace
 from typing import Any, TypeVar
 
-from miqp_select.errors import NotProvenWarning
+from miqp_select.errors import say, warn
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, Progress, refuse
+from miqp_select.options import Progress, Settings
 from miqp_select.progress import StatusLine
 from miqp_select.result import Status
 from miqp_select.workers import one_blas_thread, open_executor, worker_count
@@ -39,15 +37,13 @@ class _Watch:
 class Batch:
     """Runs folds or subsamples side by side, on threads or on the user's cluster."""
 
-    def __init__(self, function: str, options: Options) -> None:
-        remedy = "That option is for a single search: see best_subset."
-        refuse(options, function, ("callback", "checkpoint"), remedy)
-        self.options, self.began, self.interrupted = options, clock(), False
-        self._line = StatusLine(options.progress)
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.began, self.interrupted = settings, clock(), False
+        self._line = StatusLine(settings.search.progress)
 
     def run(
         self,
-        task: Callable[[Item, Options], Found],
+        task: Callable[[Item, Settings], Found],
         items: Sequence[Item],
         label: str,
         share: float = 1.0,
@@ -58,17 +54,16 @@ class Batch:
         more begin, so the list may be short. The first item always runs. A lone item runs here,
         and its search gets all the workers.
         """
-        options, alone = self.options, len(items) == 1
-        limit = math.inf if options.time_limit is None else options.time_limit
+        settings, alone = self.settings, len(items) == 1
+        limit = math.inf if settings.search.time_limit is None else settings.search.time_limit
         # A search with no time at all returns junk, so an earlier overrun cannot take it all.
         budget = share * max(self.began + limit - clock(), limit / 10)
         deadline = clock() + budget
-        place = replace(options, n_jobs=1, client=None) if alone else options
-        workers, watch = worker_count(place), _Watch(place.client)
+        place = settings.but(n_jobs=1, client=None) if alone else settings
+        workers, watch = worker_count(place), _Watch(place.search.client)
         least = budget / math.ceil(len(items) / workers) / 2
-        # The design holds the data by now, and a cluster should not be sent it twice.
-        own = replace(options, data=None, weights=None, test=None, progress=False, callback=watch)
-        own = own if alone else replace(own, n_jobs=1, client=None)
+        own = settings.but(progress=False, callback=watch)
+        own = own if alone else own.but(n_jobs=1, client=None)
         tasks: list[Future[Found]] = []
         running: set[Future[Found]] = set()
 
@@ -84,9 +79,7 @@ class Batch:
                             watch.stop.set()
                         while may_begin():
                             waves = math.ceil((len(items) - len(tasks)) / workers)
-                            timed = replace(
-                                own, time_limit=max((deadline - clock()) / waves, least)
-                            )
+                            timed = own.but(time_limit=max((deadline - clock()) / waves, least))
                             tasks.append(executor.submit(task, items[len(tasks)], timed))
                             running.add(tasks[-1])
                         done, running = wait(running, 0.2, FIRST_COMPLETED)
@@ -121,6 +114,9 @@ def proof_count(proven: int, planned: int, status: Status) -> str:
 def warn_unless_all_proven(proven: int, planned: int, status: Status) -> None:
     """For public functions to call."""
     if status != Status.OPTIMAL:
-        remedy = " Raise time_limit or lower the size cap." * (status == Status.TIME_LIMIT)
-        message = f"{proof_count(proven, planned, status)}.{remedy}"
-        warnings.warn(message, NotProvenWarning, stacklevel=3)
+        remedy = (
+            say(" Raise {--time_limit} or lower the size cap.")
+            if status == Status.TIME_LIMIT
+            else ""
+        )
+        warn(say("{count}.{remedy}", count=proof_count(proven, planned, status), remedy=remedy))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from miqp_select.arrays import Floats
 from miqp_select.design import Design
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
 from miqp_select.evaluation.held_out import (
@@ -21,7 +21,7 @@ from miqp_select.evaluation.held_out import (
 )
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_choice, check_number, refuse
+from miqp_select.options import Options, calls, check_choice, takes
 from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, label
 from miqp_select.terms import build_design
@@ -102,18 +102,8 @@ class Comparison(Report):
         )
 
 
-def compare(
-    X: Any,
-    y: Any = None,
-    *,
-    methods: Sequence[str] = METHODS,
-    estimators: Mapping[str, Any] | None = None,
-    outer_folds: Any = None,
-    inner_folds: int = 5,
-    row_groups: Any = None,
-    time_limit: float | None = 60.0,
-    **options: Any,
-) -> Comparison:
+@takes(calls.Compare)
+def compare(call: calls.Compare) -> Comparison:
     """Run the exact search and its rivals on one problem, given by the options of `best_subset`.
 
     `methods` names the rivals, and `estimators` adds scikit-learn regressors by name. Prediction
@@ -122,13 +112,12 @@ def compare(
     methods are tuned on the `validation` rows, or else by `inner_folds` folds of their training
     rows. `time_limit` is for the whole.
     """
-    parsed = Options.parse(time_limit=time_limit, **options)
-    refuse(parsed, "compare", ["n_best", "start"], "Leave it out, or use best_subset.")
-    check_number("inner_folds", inner_folds, whole=True, least=2, optional=False)
-    contenders = _contenders(methods, estimators or {})
-    batch = Batch("compare", parsed)
-    design, splits = _prepared(build_design(X, y, parsed), parsed, outer_folds, row_groups)
-    task = functools.partial(contest, design, contenders, inner_folds, row_groups)
+    options = call.options(time_limit=call.time_limit)
+    methods = METHODS if call.methods is None else call.methods
+    contenders, batch = _contenders(methods, call.estimators or {}), Batch(options.settings)
+    design = build_design(call.X, call.y, options)
+    design, splits = _prepared(design, options, call.outer_folds, call.row_groups)
+    task = functools.partial(contest, design, contenders, call.inner_folds, call.row_groups)
 
     [whole] = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)
     folds = batch.run(task, splits, "outer folds") if splits and not batch.interrupted else []
@@ -143,7 +132,7 @@ def compare(
     scores = [*mean_and_error(errors, weights), *mean_and_error(errors - errors[:, :1], weights)]
     entries = []
     for name, (mse, se, *paired) in zip(names, np.transpose(scores).tolist(), strict=True):
-        (result, _, seconds), ignores = whole.fits[name], _ignored(name, design, parsed)
+        (result, _, seconds), ignores = whole.fits[name], _ignored(name, design, options)
         entries.append(Entry(name, result, seconds, mse, se, paired[0], paired[1], ignores))
 
     notes = [*whole.exact.notes]
@@ -151,12 +140,13 @@ def compare(
         notes.append(f"Not eligible in outer folds that lack a level or value: {listing(rare)}.")
     failed = {name: why for part in (*folds, whole) for name, why in part.failed.items()}
     for name, why in failed.items():
-        notes.append(f"{name} {'failed in a fold' if name in names else 'is left out'}. {why}")
+        fate = "failed in a fold" if name in names else "is left out"
+        notes.append(say("{name} {fate}. {why}", name=name, fate=fate, why=why))
     statuses, planned = [part.exact.status for part in (whole, *folds)], 1 + len(splits)
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
     warn_unless_all_proven(proven, planned, status)
     n_folds, seconds = len(folds) if splits else None, clock() - batch.began
-    exact = replace(whole.exact, options=parsed.plain())  # not the batch's own
+    exact = replace(whole.exact, options=options.settings.plain())  # not the batch's own
     return Comparison(
         exact, tuple(entries), n_folds, status, proven, planned, seconds, tuple(notes)
     )
@@ -182,8 +172,6 @@ def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[s
     methods = [methods] if isinstance(methods, str) else list(methods)
     for method in methods:
         check_choice("methods", method, METHODS)
-    if not isinstance(estimators, Mapping):
-        raise InputError(f"estimators={estimators!r}: give a dict of names and regressors.")
     for name, estimator in estimators.items():
         if name in ("exact", *METHODS):
             raise InputError(f"estimators: {name!r} is the name of a method here. Use another.")
@@ -198,7 +186,7 @@ def _prepared(
     """The design, less the terms that any test rows cannot judge, and any outer folds."""
     if design.test is None:
         return held_out_folds(
-            design, options, 5 if outer_folds is None else outer_folds, row_groups
+            design, options.terms, 5 if outer_folds is None else outer_folds, row_groups
         )
     if outer_folds is not None:
         raise InputError("Prediction is measured on test= or by outer_folds=. Give one of them.")
@@ -208,14 +196,14 @@ def _prepared(
 def _ignored(method: str, design: Design, options: Options) -> tuple[str, ...]:
     if method in ("exact", *SELECTING):
         return ()
-    schema = design.schema
-    asked = {"k": options.k is not None and options.k < len(schema.terms)}
+    schema, k = design.schema, options.settings.objective.k
+    asked = {"k": k is not None and k < len(schema.terms)}
     if method != "full_ols":
         asked |= {
             "include": any(not rule.given for rule in schema.rules),
             "hierarchy or needs": any(rule.given and rule.one_of for rule in schema.rules),
-            "not_both": options.not_both is not None,
+            "not_both": options.terms.not_both is not None,
             "whole factors or groups": any(len(term.columns) > 1 for term in schema.terms),
-            "constraints": options.constrained,
+            "constraints": options.settings.constraints.constrained,
         }
     return tuple(name for name, given in asked.items() if given)

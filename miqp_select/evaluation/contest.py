@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +16,14 @@ from miqp_select.evaluation.held_out import (
     squared_errors,
     unfittable,
 )
-from miqp_select.heuristics import shrinkage
+from miqp_select.heuristics import selecting, shrinkage
+from miqp_select.heuristics.rival_fit import RivalResult
+from miqp_select.heuristics.tuning import shrink
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options
+from miqp_select.options import Settings
 from miqp_select.problem import build_problem
 from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
-from miqp_select.rivals import selecting
-from miqp_select.rivals.result import RivalResult
-from miqp_select.rivals.shrinking import shrink
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
 
@@ -60,7 +58,7 @@ def contest(
     inner_folds: int,
     row_groups: Any,
     split: Split | None,
-    options: Options,
+    settings: Settings,
 ) -> Contest:
     """On one outer fold, or with no split on all the training rows and any test rows.
 
@@ -71,20 +69,20 @@ def contest(
     if split is not None:
         design = rule_out(design, unfittable(design, [split]), "a fold's training rows")
         design, unseen = design.take(split[0]), design.train.take(split[1])
-    problem, fits, failed = build_problem(design, options), {}, {}
+    problem, fits, failed = build_problem(design, settings), {}, {}
 
     def fit(name: str) -> Result:
-        limit = math.inf if options.time_limit is None else options.time_limit
+        limit = math.inf if settings.search.time_limit is None else settings.search.time_limit
         if name == "exact":
             left = max(began + limit - clock(), limit / 3)
-            return solve(problem, replace(options, time_limit=left))
+            return solve(problem, settings.but(time_limit=left))
         if name in SHRINKING:
             splits = [] if design.validation else make_splits(design, inner_folds, row_groups)
-            return shrink(design, options, name, getattr(shrinkage, name), splits)
+            return shrink(design, settings, name, getattr(shrinkage, name), splits)
         if name in SELECTING:
-            found = SELECTING[name](Run(problem, replace(options, time_limit=limit / 3)))
+            found = SELECTING[name](Run(problem, settings.but(time_limit=limit / 3)))
         else:
-            own = replace(options, k=None, time_limit=None)
+            own = settings.but(k=None, time_limit=None)
             found = selecting.full_ols(Run(problem.ranked_by(problem.objective, own), own))
         if found.stopped_early:
             raise InputError("It was stopped before it ended. Allow it more time.")
@@ -102,7 +100,7 @@ def contest(
         except InputError as error:
             if name == "exact":
                 raise
-            failed[name] = str(error)
+            failed[name] = error.message
     return Contest(result, fits, failed, unseen.row_weights)
 
 

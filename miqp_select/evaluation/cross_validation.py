@@ -21,7 +21,7 @@ from miqp_select.evaluation.held_out import (
 )
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_choice, check_number, refuse
+from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, cap_note
@@ -89,45 +89,29 @@ class CrossValidation(Report):
         )
 
 
-def best_subset_cv(
-    X: Any,
-    y: Any = None,
-    *,
-    max_k: int | None = None,
-    folds: Any = None,
-    rule: str = "min",
-    row_groups: Any = None,
-    **options: Any,
-) -> CrossValidation:
+@takes(calls.BestSubsetCv)
+def best_subset_cv(call: calls.BestSubsetCv) -> CrossValidation:
     """Choose the size by cross-validation, then find the best subset of that size on all rows.
 
-    The path up to `max_k` is searched afresh in each fold's training rows. `folds` is a number
-    (10 by default), a label for each row, a scikit-learn splitter, or pairs of positions. Rows
-    with the same label in `row_groups` stay together. `rule` is "min" for the lowest error, or
-    "1se" for the smallest size within one standard error of it. With `time` or `lags`, a number of
-    folds (then 5 by default) gives expanding windows.
+    The path up to `max_k` is searched afresh in each fold's training rows. With `time` or `lags`, a
+    number of folds (then 5 by default) gives expanding windows.
 
-    The other options are those of `best_subset`. `time_limit` is for the whole, and `n_jobs` or
-    `client` runs the folds in parallel.
+    `time_limit` is for the whole, and `n_jobs` or `client` runs the folds in parallel.
     """
-    check_number("max_k", max_k, whole=True)
-    check_choice("rule", rule, ("min", "1se"))
-    parsed = Options.parse(**options)
-    refuse(parsed, "best_subset_cv", ["k"], "Give the largest size as max_k=.")
-    remedy = "It chooses by cross-validated error. Leave that out, or use best_subset."
-    refuse(parsed, "best_subset_cv", ["criterion", "validation"], remedy)
-    batch = Batch("best_subset_cv", parsed)
-    design, splits = held_out_folds(build_design(X, y, parsed), parsed, folds, row_groups)
+    options, max_k, rule = call.options(), call.max_k, call.rule
+    settings, batch = options.settings, Batch(options.settings)
+    design = build_design(call.X, call.y, options)
+    design, splits = held_out_folds(design, options.terms, call.folds, call.row_groups)
     # A factor that one fold cannot fit sits out that fold alone; a lone column is never judged.
     rare = unfittable(design, splits)
     factors = [t for t in rare if len(design.schema.terms[t].columns) > 1]
     design = rule_out(design, set(rare) - set(factors), "some fold's training rows")
     if max_k is None:
-        fewest = min(row_count(design.take(train), parsed) for train, _ in splits)
+        fewest = min(row_count(design.take(train), settings) for train, _ in splits)
         max_k = default_cap(design.schema, fewest)
     max_k = min(max_k, len(design.schema.terms))
     # The user's faults are better found on all the rows, and now, than in a fold.
-    problem = build_problem(design, replace(parsed, k=max_k), path=True)
+    problem = build_problem(design, settings.but(k=max_k), path=True)
 
     search = functools.partial(_search_fold, design, max_k)
     done = batch.run(search, splits, "folds", share=min(0.9, len(splits) / (len(splits) + 1)))
@@ -137,9 +121,9 @@ def best_subset_cv(
     slack = np.nan_to_num(se[mse.argmin()]) if rule == "1se" else 0.0
     k = int(sizes[np.argmax(mse <= mse.min() * (1 + 1e-9) + slack)])
 
-    def final(size: int, options: Options) -> Result:
-        options = replace(options, k=size)
-        return solve(problem.ranked_by("rss", options), options)
+    def final(size: int, settings: Settings) -> Result:
+        settings = settings.but(k=size)
+        return solve(problem.ranked_by("rss", settings), settings)
 
     [result] = batch.run(final, [k], f"the best {k} terms on all rows")
     statuses, planned = [*(fold.status for fold in done), result.status], len(splits) + 1
@@ -153,7 +137,7 @@ def best_subset_cv(
     warn_unless_all_proven(proven, planned, status)
     if status != result.status:
         notes += (f"The size is not proven: only {proven} of {planned} searches were.",)
-    own = replace(parsed, k=k).plain()  # not the batch's
+    own = settings.but(k=k).plain()  # not the batch's
     result = replace(result, status=status, notes=notes, options=own)
     seconds = clock() - batch.began
     return CrossValidation(
@@ -169,7 +153,7 @@ def default_cap(schema: Schema, rows: float) -> int:
     return max(forced, min(forced + provable, int(rows) // 2))
 
 
-def row_count(design: Design, options: Options) -> float:
+def row_count(design: Design, settings: Settings) -> float:
     """How many different rows there are, or twice the number of columns if that is fewer."""
     sample, most = design.train, 2 * len(design.schema.columns) + 2
     seen = set()
@@ -177,7 +161,9 @@ def row_count(design: Design, options: Options) -> float:
         seen.add((x.tobytes(), y))
         if len(seen) == most:
             break
-    counted = sample.row_weights.sum() if options.weight_type == "frequency" else math.inf
+    counted = (
+        sample.row_weights.sum() if settings.objective.weight_type == "frequency" else math.inf
+    )
     return min(len(seen), counted)
 
 
@@ -188,10 +174,10 @@ class _Fold(NamedTuple):
     status: Status
 
 
-def _search_fold(design: Design, max_k: int, split: Split, options: Options) -> _Fold:
-    began, options = clock(), replace(options, k=max_k, n_best=1, start=None)
+def _search_fold(design: Design, max_k: int, split: Split, settings: Settings) -> _Fold:
+    began, settings = clock(), settings.but(k=max_k, n_best=1, start=None)
     design = rule_out(design, unfittable(design, [split]), "some fold's training rows")
-    path = solve_path(build_problem(design.take(split[0]), options, path=True), options, began)
+    path = solve_path(build_problem(design.take(split[0]), settings, path=True), settings, began)
     held = design.train.take(split[1])
     mse = [
         float(np.average(squared_errors(path[k], held), weights=held.weights))

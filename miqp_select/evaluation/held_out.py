@@ -10,16 +10,16 @@ import numpy as np
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Rule, Sample
 from miqp_select.errors import InputError, listing
-from miqp_select.options import Options, check_number
+from miqp_select.options import TermOptions, check_number
 from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
 
 
 def held_out_folds(
-    design: Design, options: Options, folds: Any, row_groups: Any
+    design: Design, terms: TermOptions, folds: Any, row_groups: Any
 ) -> tuple[Design, list[Split]]:
     """As `make_splits`, but a number of folds never trains on a time series' future."""
-    in_time = options.time is not None or options.lags is not None
+    in_time = terms.time is not None or terms.lags is not None
     if not (in_time and row_groups is None and (folds is None or isinstance(folds, Integral))):
         return design, make_splits(design, folds, row_groups)
     from sklearn.model_selection import TimeSeriesSplit  # slow to import

@@ -1,7 +1,7 @@
 """Intervals and tests after selection: choose on some rows, and estimate on the others."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc, stdtr, stdtrit
@@ -11,7 +11,7 @@ from miqp_select.design import Sample
 from miqp_select.errors import InputError, listing
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_number, refuse
+from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.problem.reduction import RANK_TOLERANCE, Reduction
 from miqp_select.problem.splits import random_splits
@@ -76,31 +76,21 @@ class Inference(Report):
         )
 
 
-def split_inference(
-    X: Any,
-    y: Any = None,
-    *,
-    share: float = 0.5,
-    level: float = 0.95,
-    seed: int = 0,
-    **options: Any,
-) -> Inference:
+@takes(calls.SplitInference)
+def split_inference(call: calls.SplitInference) -> Inference:
     """Select on a random `share` of the rows, then estimate and test on the rest.
 
     The other options are those of `best_subset`. The rows must be independent. Trying several
     seeds and keeping the best is selection again, and voids the p-values.
     """
-    check_number("level", level, least=0.001, most=0.999999, optional=False)
-    began, parsed = clock(), Options.parse(**options)
-    remedy = "Its estimates are plain least squares. Leave that out."
-    refuse(parsed, "split_inference", ["ridge", "coef_bounds", "signs"], remedy)
-    design = build_design(X, y, parsed)
-    [(first, second)] = random_splits(design, 1, share, seed)
+    began, options = clock(), call.options()
+    design = build_design(call.X, call.y, options)
+    [(first, second)] = random_splits(design, 1, call.share, call.seed)
     selecting = replace(design.take(first), test=design.test)
-    result = solve(build_problem(selecting, parsed), parsed, began)
+    result = solve(build_problem(selecting, options.settings), options.settings, began)
     warn_unless_proven(result)
-    counts = parsed.weight_type == "frequency"
-    return _infer(result, design.train.take(second), design.rows[second], level, counts)
+    counts = call.weight_type == "frequency"
+    return _infer(result, design.train.take(second), design.rows[second], call.level, counts)
 
 
 def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: bool) -> Inference:

@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options, check_number, refuse
+from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.problem.splits import random_splits
 from miqp_select.result import Result, Status
@@ -76,30 +76,21 @@ class Stability(Report):
         )
 
 
-def selection_stability(
-    X: Any,
-    y: Any = None,
-    *,
-    subsamples: int = 100,
-    share: float = 0.5,
-    seed: int = 0,
-    row_groups: Any = None,
-    **options: Any,
-) -> Stability:
+@takes(calls.SelectionStability)
+def selection_stability(call: calls.SelectionStability) -> Stability:
     """Repeat the search of `best_subset` on random subsamples, drawn without replacement.
 
     Each has that `share` of the rows, or of the labels in `row_groups`. `time_limit` is for the
     whole, and `n_jobs` or `client` runs the subsamples in parallel.
     """
-    check_number("subsamples", subsamples, whole=True, least=1, optional=False)
-    parsed = Options.parse(**options)
-    refuse(parsed, "selection_stability", ["n_best", "start"], "Leave it out, or use best_subset.")
-    batch = Batch("selection_stability", parsed)
-    design = build_design(X, y, parsed)
-    draws = [rows for rows, _ in random_splits(design, subsamples, share, seed, row_groups)]
+    options, subsamples, share = call.options(), call.subsamples, call.share
+    batch = Batch(options.settings)
+    design = build_design(call.X, call.y, options)
+    splits = random_splits(design, subsamples, share, call.seed, call.row_groups)
+    draws = [rows for rows, _ in splits]
     search = functools.partial(_search, design)
     [result] = batch.run(search, [None], "all rows", share=max(0.1, 1 / (subsamples + 1)))
-    result = replace(result, options=parsed.plain())  # not the batch's own
+    result = replace(result, options=options.settings.plain())  # not the batch's own
     found = [] if batch.interrupted else batch.run(search, draws, "subsamples")
     subsets = np.array([fit.subset for fit in found], bool).reshape(len(found), len(result.subset))
     statuses, planned = [fit.status for fit in (result, *found)], subsamples + 1
@@ -108,7 +99,7 @@ def selection_stability(
     return Stability(result, subsets, share, status, proven, planned, clock() - batch.began)
 
 
-def _search(design: Design, rows: Ints | None, options: Options) -> Result:
+def _search(design: Design, rows: Ints | None, settings: Settings) -> Result:
     began = clock()
-    problem = build_problem(design if rows is None else design.take(rows), options)
-    return solve(problem, options, began)
+    problem = build_problem(design if rows is None else design.take(rows), settings)
+    return solve(problem, settings, began)

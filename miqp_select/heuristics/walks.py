@@ -4,7 +4,6 @@ Each yields where it starts and then every subset that it moves to.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import fdtrc
@@ -13,7 +12,7 @@ from miqp_select.arrays import Floats, Mask
 from miqp_select.errors import InputError
 from miqp_select.heuristics.local_search import descend, greedy
 from miqp_select.heuristics.neighbours import Neighbours
-from miqp_select.options import Options
+from miqp_select.options import Settings
 from miqp_select.problem import Problem
 
 Stop = Callable[[], bool]
@@ -23,8 +22,8 @@ def keys_of(problem: Problem, subsets: Mask) -> Floats:
     return problem.keys(*problem.score(subsets), subsets.sum(axis=1))
 
 
-def uncapped(problem: Problem, options: Options) -> Problem:
-    return problem.ranked_by(problem.objective, replace(options, k=None))
+def uncapped(problem: Problem, settings: Settings) -> Problem:
+    return problem.ranked_by(problem.objective, settings.but(k=None))
 
 
 def fullest(problem: Problem, stop: Stop) -> Mask:
@@ -46,13 +45,13 @@ def fullest(problem: Problem, stop: Stop) -> Mask:
 
 
 def by_objective(
-    problem: Problem, options: Options, stop: Stop, *, from_full: bool, both_ways: bool
+    problem: Problem, settings: Settings, stop: Stop, *, from_full: bool, both_ways: bool
 ) -> Iterator[Mask]:
     """Move while the objective improves. From the full model, first drop terms down to the cap."""
     subset = fullest(problem, stop) if from_full else problem.forced
     yield subset
     if (surplus := int(subset.sum()) - problem.ranking.max_terms) > 0:
-        drops = greedy(Neighbours(uncapped(problem, options), stop), subset, adding=False)
+        drops = greedy(Neighbours(uncapped(problem, settings), stop), subset, adding=False)
         for _, (subset, _) in zip(range(surplus), drops, strict=False):
             yield subset
     neighbours, key = Neighbours(problem, stop), keys_of(problem, subset[None])[0]
@@ -82,7 +81,7 @@ def by_replacement(problem: Problem, stop: Stop) -> Iterator[Mask]:
 
 def by_p_values(
     problem: Problem,
-    options: Options,
+    settings: Settings,
     stop: Stop,
     *,
     from_full: bool,
@@ -95,7 +94,7 @@ def by_p_values(
     A term between the two thresholds would enter and leave for ever, so the walk ends once a
     round brings it back to where it has been.
     """
-    neighbours, cap = Neighbours(uncapped(problem, options), stop), problem.ranking.max_terms
+    neighbours, cap = Neighbours(uncapped(problem, settings), stop), problem.ranking.max_terms
     subset = fullest(problem, stop) if from_full else problem.forced
     yield subset, np.nan
     seen: set[bytes] = set()

@@ -1,17 +1,36 @@
-"""Every option, declared once for the functions, the estimators and the command line."""
+"""Every option, declared once for the functions, the estimators and the command.
 
+checks      what a value may be
+declaring   how an option is declared, and how a function gets its signature from a record
+records     the options: data, terms, objective, constraints and the running of the search
+bundles     those five records as the rest of the package receives them
+calls       the options that each public function honours
+"""
+
+from miqp_select.options.bundles import Options, Settings
 from miqp_select.options.checks import check_choice, check_number
-from miqp_select.options.constraints import ConstraintOptions
-from miqp_select.options.search import CROSS_VALIDATED, Options, Progress, refuse
-from miqp_select.options.terms import TermOptions
+from miqp_select.options.declaring import takes
+from miqp_select.options.records import (
+    CROSS_VALIDATED,
+    ConstraintOptions,
+    DataOptions,
+    ObjectiveOptions,
+    Progress,
+    SearchOptions,
+    TermOptions,
+)
 
 __all__ = [
     "CROSS_VALIDATED",
     "ConstraintOptions",
+    "DataOptions",
+    "ObjectiveOptions",
     "Options",
     "Progress",
+    "SearchOptions",
+    "Settings",
     "TermOptions",
     "check_choice",
     "check_number",
-    "refuse",
+    "takes",
 ]

@@ -15,7 +15,7 @@ from miqp_select.errors import InputError, listing
 from miqp_select.kernels import simd
 from miqp_select.kernels.scoring import Bench
 from miqp_select.kernels.space import Folds, Ranking, Space
-from miqp_select.options import CROSS_VALIDATED, Options
+from miqp_select.options import CROSS_VALIDATED, Settings
 from miqp_select.problem.core import Problem, forced_by
 from miqp_select.problem.dependencies import Dependencies
 from miqp_select.problem.reduction import Reduction
@@ -26,13 +26,13 @@ from miqp_select.workers import one_blas_thread
 _LARGE = 5_000_000  # cells, from which BLAS threads pay
 
 
-def build_problem(design: Design, options: Options, path: bool = False) -> Problem:
+def build_problem(design: Design, settings: Settings, path: bool = False) -> Problem:
     with one_blas_thread if design.train.X.size < _LARGE else contextlib.nullcontext():
-        return _build(design, options, path)
+        return _build(design, settings, path)
 
 
-def _build(design: Design, options: Options, path: bool) -> Problem:
-    schema, objective = with_required_sets(design.schema, options), options.objective(path)
+def _build(design: Design, settings: Settings, path: bool) -> Problem:
+    schema, objective = with_required_sets(design.schema, settings), settings.minimised(path)
     columns = np.array([j for term in schema.terms for j in term.columns], np.int64)
     if len(columns) > MAX_COLUMNS:
         raise InputError(
@@ -45,22 +45,26 @@ def _build(design: Design, options: Options, path: bool) -> Problem:
     starts = np.cumsum([1, *(len(term.columns) for term in schema.terms)])
     plain = _space(reduction.factor, len(reduction.factor), starts, reduction, ())
     found = Dependencies.of(plain, Bench.for_problem(plain, None))
-    criteria = _criteria(design, options, reduction, found)
+    criteria = _criteria(design, settings, reduction, found)
 
-    ridge = np.sqrt(options.ridge / criteria.n) * np.diag(~found.constant) if options.ridge else []
+    ridge = (
+        np.sqrt(settings.objective.ridge / criteria.n) * np.diag(~found.constant)
+        if settings.objective.ridge
+        else []
+    )
     penalty = np.reshape(ridge[1:], (-1, len(columns) + 1))
     data, unit = np.vstack([reduction.factor, penalty]), reduction.scale[0] ** 2
     fit_rows, folds = len(data), None
     if design.validation is not None:
         data = np.vstack([data, _mean_factor(reduction, design.validation, reduction.weight)])
     elif objective in CROSS_VALIDATED:
-        folds = _folds(design, options, reduction, penalty)
+        folds = _folds(design, settings, reduction, penalty)
     if objective in ("validation", *CROSS_VALIDATED):
         unit /= reduction.weight
 
     names = [schema.response, *(schema.columns[j] for j in columns)]
     notes = found.notes(reduction.factor, names, found.rank + schema.intercept >= len(design.rows))
-    idle = _idle_terms(schema, options, found, data, starts, reduction)
+    idle = _idle_terms(schema, settings, found, data, starts, reduction)
     rules = (*schema.rules, *(Rule((term,), ()) for term in idle))
     problem = Problem(
         schema=replace(schema, rules=rules, notes=(*schema.notes, *notes)),
@@ -69,42 +73,54 @@ def _build(design: Design, options: Options, path: bool) -> Problem:
         folds=folds,
         test=None if design.test is None else _mean_factor(reduction, design.test, 1.0),
         criteria=criteria,
-        rank=criteria.n_columns if options.ridge else found.rank,
-        full_rank=bool(options.ridge) or not len(found.dependent),
+        rank=criteria.n_columns if settings.objective.ridge else found.rank,
+        full_rank=bool(settings.objective.ridge) or not len(found.dependent),
         unit=unit,
         least_loss=0.0 if design.validation else found.least_rss,
         loss_rows=len((design.validation or design.train).y),
         objective=objective,
         is_path=path,
         ranking=_UNRANKED,
-        ridge=options.ridge,
-        fingerprint="" if options.checkpoint is None else _fingerprint(design, options, path),
+        ridge=settings.objective.ridge,
+        fingerprint=""
+        if settings.search.checkpoint is None
+        else _fingerprint(design, settings, path),
     )
     if not design.is_part and found.rank < len(columns):
         _check_forced(problem)
     problem = _without_unfittable(problem)
-    problem = replace(problem, constraints=read_constraints(problem, options))
-    return problem.ranked_by(objective, options, path)
+    problem = replace(problem, constraints=read_constraints(problem, settings))
+    return problem.ranked_by(objective, settings, path)
 
 
 _UNRANKED = Ranking(np.ones(1), np.zeros(1), np.zeros(1, np.int64), 0.0, True, 0, 1, 0.0)
 
 
-def _fingerprint(design: Design, options: Options, path: bool) -> str:
+def _fingerprint(design: Design, settings: Settings, path: bool) -> str:
     schema, digest = design.schema, hashlib.sha256()
-    shaping = options.k, options.gamma, options.variance, options.ridge, options.n_best, options.gap
+    shaping = (
+        settings.objective.k,
+        settings.objective.gamma,
+        settings.objective.variance,
+        settings.objective.ridge,
+        settings.objective.n_best,
+        settings.search.gap,
+    )
     columns = [list(map(int, term.columns)) for term in schema.terms]
     rules = [[list(map(int, terms)) for terms in rule] for rule in schema.rules]
-    objective = options.objective(path)
-    settings = [objective if isinstance(objective, str) else float(objective), options.weight_type]
-    settings += [None if value is None else float(value) for value in shaping]  # type: ignore[misc]
-    digest.update(repr([settings, columns, rules, bool(schema.intercept), path]).encode())
+    objective = settings.minimised(path)
+    parts = [
+        objective if isinstance(objective, str) else float(objective),
+        settings.objective.weight_type,
+    ]
+    parts += [None if value is None else float(value) for value in shaping]  # type: ignore[misc]
+    digest.update(repr([parts, columns, rules, bool(schema.intercept), path]).encode())
     for sample in filter(None, (design.train, design.validation)):
         digest.update(repr(len(sample.y)).encode())
         used = (sample.X[:, j] for term in columns for j in term)
         for values in itertools.chain([sample.y], used, [sample.weights]):
             digest.update(b"" if values is None else values.astype("<f8").tobytes())
-    for rows in partition(design, options.folds) if objective == "kfold" else ():
+    for rows in partition(design, settings.objective.folds) if objective == "kfold" else ():
         digest.update(repr(rows.tolist()).encode())
     return digest.hexdigest()
 
@@ -130,12 +146,12 @@ def _mean_factor(reduction: Reduction, sample: Sample, total: float) -> Floats:
     return reduction.apply(sample)[0] * np.sqrt(total / weight)
 
 
-def _folds(design: Design, options: Options, reduction: Reduction, penalty: Floats) -> Folds:
-    if options.criterion == "press":
+def _folds(design: Design, settings: Settings, reduction: Reduction, penalty: Floats) -> Folds:
+    if settings.objective.criterion == "press":
         data, ones = reduction.apply(design.train, compress=False)
         starts = np.arange(len(data) + 1)
     else:
-        held = partition(design, options.folds)
+        held = partition(design, settings.objective.folds)
         parts = [reduction.apply(design.train.take(rows)) for rows in held]
         data, ones = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         starts = np.cumsum([0, *(len(part) for part, _ in parts)])
@@ -146,10 +162,10 @@ def _folds(design: Design, options: Options, reduction: Reduction, penalty: Floa
 
 
 def _criteria(
-    design: Design, options: Options, reduction: Reduction, found: Dependencies
+    design: Design, settings: Settings, reduction: Reduction, found: Dependencies
 ) -> Criteria:
     weights, unit = design.train.weights, reduction.scale[0] ** 2
-    counts = options.weight_type == "frequency"
+    counts = settings.objective.weight_type == "frequency"
     n = reduction.weight if counts else len(design.rows)
     spare, exact_fit = n - found.rank - reduction.intercept, reduction.tolerance[0] * unit
     estimate = max(found.full_rss * unit, exact_fit) / spare if spare > 0 else None
@@ -160,14 +176,14 @@ def _criteria(
         total=unit * bool(reduction.factor[:, 0].any()),
         exact_fit=exact_fit,
         log_weights=0.0 if weights is None or counts else float(np.log(weights).sum()),
-        variance=options.variance or estimate,
-        gamma=options.gamma,
+        variance=settings.objective.variance or estimate,
+        gamma=settings.objective.gamma,
     )
 
 
 def _idle_terms(
     schema: Schema,
-    options: Options,
+    settings: Settings,
     found: Dependencies,
     data: Floats,
     starts: Ints,
@@ -178,7 +194,7 @@ def _idle_terms(
         return []
     constant = np.logical_and.reduceat(found.constant, starts[:-1])
     idle = np.flatnonzero(constant & ~forced_by(schema.rules, len(schema.terms))).tolist()
-    if options.n_best == 1 and not options.constrained:
+    if settings.objective.n_best == 1 and not settings.constraints.constrained:
         plain = np.diff(starts) == 1
         plain[[term for rule in schema.rules for term in rule.given + rule.one_of]] = False
         copies = found.copies(data, starts[:-1][plain], reduction.precision)

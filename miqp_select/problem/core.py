@@ -11,7 +11,7 @@ from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Rule, Schema
 from miqp_select.kernels.scoring import Bench, fit_all, score_all
 from miqp_select.kernels.space import Folds, Ranking, Space
-from miqp_select.options import Options
+from miqp_select.options import Settings
 from miqp_select.problem.constraints import Constraints
 from miqp_select.problem.ranking import LOSSES, rank_by
 from miqp_select.problem.reduction import Reduction
@@ -132,9 +132,9 @@ class Problem:
             test_mse = (errors**2).sum(axis=1) * reduction.scale[0] ** 2
         return Fits(coef, means[0] - slopes @ means[1:], rss * reduction.scale[0] ** 2, test_mse)
 
-    def ranked_by(self, objective: Criterion, options: Options, path: bool = False) -> "Problem":
+    def ranked_by(self, objective: Criterion, settings: Settings, path: bool = False) -> "Problem":
         """The same data and loss, ranked by another objective or up to another size."""
-        ranking = rank_by(self, objective, options, path)
+        ranking = rank_by(self, objective, settings, path)
         return replace(self, objective=objective, is_path=path, ranking=ranking)
 
 

@@ -8,7 +8,7 @@ from miqp_select.criteria import Criterion
 from miqp_select.errors import InputError, listing
 from miqp_select.kernels.pool import TIE
 from miqp_select.kernels.space import Ranking
-from miqp_select.options import CROSS_VALIDATED, Options
+from miqp_select.options import CROSS_VALIDATED, Settings
 
 if TYPE_CHECKING:
     from miqp_select.problem.core import Problem
@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 LOSSES = ("rss", "validation", *CROSS_VALIDATED)  # objectives that put no price on size
 
 
-def rank_by(problem: "Problem", objective: Criterion, options: Options, path: bool) -> Ranking:
+def rank_by(problem: "Problem", objective: Criterion, settings: Settings, path: bool) -> Ranking:
     schema, criteria, forced = problem.schema, problem.criteria, problem.forced
-    max_terms = problem.n_terms if options.k is None else min(int(options.k), problem.n_terms)
+    max_terms = (
+        problem.n_terms
+        if settings.objective.k is None
+        else min(int(settings.objective.k), problem.n_terms)
+    )
     if forced.sum() > max_terms:
         names = listing(schema.terms[term].name for term in np.flatnonzero(forced))
         raise InputError(
-            f"{forced.sum()} terms must be in the model ({names}), but k={options.k}. "
+            f"{forced.sum()} terms must be in the model ({names}), but k={settings.objective.k}. "
             "Included terms count towards k: raise it, or include fewer."
         )
     called_for = any(rule.one_of and len(rule.given + rule.one_of) > 1 for rule in schema.rules)
@@ -40,7 +44,7 @@ def rank_by(problem: "Problem", objective: Criterion, options: Options, path: bo
             )
         widths = np.sort(np.diff(problem.space.starts))[::-1]
         most = min(int(widths[:max_terms].sum()), problem.rank)
-        _check_unsaturated(problem, objective, options, most)
+        _check_unsaturated(problem, objective, settings, most)
         scale, shift = criteria.key_terms(objective, np.arange(most + 1))
     sizes = np.arange(most + 1)
     # Enough to make a smaller subset win a tie, and far below the tolerance of a proof.
@@ -55,15 +59,15 @@ def rank_by(problem: "Problem", objective: Criterion, options: Options, path: bo
         counts_terms=objective in LOSSES,
         max_terms=max_terms,
         step=int(objective in LOSSES or not (called_for and redundancy)),
-        gap=float(options.gap),
+        gap=float(settings.search.gap),
     )
 
 
 def _check_unsaturated(
-    problem: "Problem", objective: Criterion, options: Options, most: int
+    problem: "Problem", objective: Criterion, settings: Settings, most: int
 ) -> None:
     room = int(problem.criteria.n) - problem.schema.intercept
-    capped_groups = options.k is not None and options.k < room
+    capped_groups = settings.objective.k is not None and settings.objective.k < room
     if most >= room and objective != "cp" and not capped_groups:
         raise InputError(
             f"With n={problem.criteria.n:g} rows, {room} of these columns fit exactly, so "

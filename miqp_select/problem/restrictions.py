@@ -10,7 +10,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Mask
 from miqp_select.design import Rule, Schema
 from miqp_select.errors import InputError
-from miqp_select.options import CROSS_VALIDATED, Options, check_number
+from miqp_select.options import CROSS_VALIDATED, Settings, check_number
 from miqp_select.problem.constraints import Constraints, Rows
 from miqp_select.problem.core import Problem
 from miqp_select.terms.names import as_items, as_list, as_names, find
@@ -18,29 +18,31 @@ from miqp_select.terms.names import as_items, as_list, as_names, find
 _SIGNS = {"+": (0.0, np.inf), "-": (-np.inf, 0.0)}
 
 
-def with_required_sets(schema: Schema, options: Options) -> Schema:
+def with_required_sets(schema: Schema, settings: Settings) -> Schema:
     """`at_least_one` as rules, since a rule can call for a term that adds nothing to the fit."""
-    sets = _sets("at_least_one", options.at_least_one, schema)
+    sets = _sets("at_least_one", settings.constraints.at_least_one, schema)
     if not all(members.any() for members in sets):
         raise InputError(
-            f"at_least_one={options.at_least_one!r}: one of these sets is empty or wholly "
-            "excluded, so no model meets it. Drop that set, or exclude less."
+            f"at_least_one={settings.constraints.at_least_one!r}: one of these sets is empty or "
+            "wholly excluded, so no model meets it. Drop that set, or exclude less."
         )
     rules = (Rule((), tuple(np.flatnonzero(members).tolist())) for members in sets)
     return replace(schema, rules=(*schema.rules, *rules))
 
 
-def read_constraints(problem: Problem, options: Options) -> Constraints | None:
-    if not options.constrained:
+def read_constraints(problem: Problem, settings: Settings) -> Constraints | None:
+    if not settings.constraints.constrained:
         return None
     schema, width = problem.schema, len(problem.owners)
     rows = Rows.empty(problem.n_terms, width)
-    for members in _sets("at_most_one", options.at_most_one, schema):
+    for members in _sets("at_most_one", settings.constraints.at_most_one, schema):
         rows = rows.plus(members, np.zeros(width), 1.0)
-    if options.costs is not None or options.budget is not None:
-        rows = rows.plus(_costs(schema, options), np.zeros(width), options.budget or 0.0)
+    if settings.constraints.costs is not None or settings.constraints.budget is not None:
+        rows = rows.plus(
+            _costs(schema, settings), np.zeros(width), settings.constraints.budget or 0.0
+        )
     scale = problem.reduction.scale
-    lower, upper = _bounds(problem, options) * scale[1:] / scale[0]
+    lower, upper = _bounds(problem, settings) * scale[1:] / scale[0]
     return checked(Constraints(rows, lower, upper), problem)
 
 
@@ -74,11 +76,10 @@ def _sets(argument: str, value: Any, schema: Schema) -> list[Mask]:
     return sets
 
 
-def _costs(schema: Schema, options: Options) -> Floats:
-    given: Any = options.costs
-    if given is None or options.budget is None:
+def _costs(schema: Schema, settings: Settings) -> Floats:
+    given: Any = settings.constraints.costs
+    if given is None or settings.constraints.budget is None:
         raise InputError("costs= and budget= go together. Give both, or neither.")
-    check_number("budget", options.budget)
     if not hasattr(given, "keys"):
         if len(values := as_list(given)) != len(schema.inputs):
             raise InputError(
@@ -88,18 +89,18 @@ def _costs(schema: Schema, options: Options) -> Floats:
         given = dict(enumerate(values))
     costs = np.zeros(len(schema.terms))
     for name, cost in as_items("costs", dict(given), schema.inputs):
-        check_number(f"costs[{name!r}]", cost, optional=False)
+        check_number("costs", cost, optional=False, key=name)
         costs += cost * _terms("costs", name, schema)
     return costs
 
 
-def _bounds(problem: Problem, options: Options) -> Floats:
+def _bounds(problem: Problem, settings: Settings) -> Floats:
     """The lower and the upper bound of each scaled column, in the user's units."""
     schema = problem.schema
     names = [schema.columns[j] for j in problem.reduction.columns]
     bounds = np.outer([-np.inf, np.inf], np.ones(len(names)))
     for argument, read in (("coef_bounds", _interval), ("signs", _sign)):
-        value = getattr(options, argument)
+        value = getattr(settings.constraints, argument)
         if isinstance(value, Mapping) or value is None:
             items = as_items(argument, value, schema.inputs)
         else:

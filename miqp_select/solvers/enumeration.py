@@ -17,7 +17,7 @@ def solve(run: Run) -> None:
     free = np.flatnonzero(~forced).tolist()
     counts = range(problem.ranking.max_terms - int(forced.sum()) + 1)
     total = sum(math.comb(len(free), count) for count in counts)
-    if total > MAX_SUBSETS and run.options.time_limit is None:
+    if total > MAX_SUBSETS and run.settings.search.time_limit is None:
         raise InputError(
             f"solver='enumerate' would fit more than {MAX_SUBSETS:,} subsets. Use the default "
             "solver, a smaller k, or a time_limit."

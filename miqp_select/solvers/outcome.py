@@ -20,7 +20,7 @@ def results(run: Run, solver: str) -> dict[int, Result]:
     if problem.is_path:  # as in the kernels' `lower_cutoffs`
         exact = pool.losses[:, 0] <= problem.ranking.floor
         filled[np.cumsum(exact) > exact] = False
-        if run.options.n_best == 1:
+        if run.settings.objective.n_best == 1:
             filled[1:] &= pool.keys[1:] < np.minimum.accumulate(pool.keys)[:-1] * (1 - 3 * TIE)
     if not filled.any():
         raise InputError(
@@ -48,11 +48,11 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         "solver": solver,
         "nodes": run.nodes,
         "history": (*run.history, run.progress()),
-        "options": run.options.plain(),
+        "options": run.settings.plain(),
         "seconds": run.seconds,
     }
     chooses_size = problem.objective != "rss" and not problem.is_path
-    cap = run.options.k if chooses_size else None
+    cap = run.settings.objective.k if chooses_size else None
     notes = (*problem.schema.notes, *run.notes)
     reached = {method: (found, problem.value(found)) for method, found in run.starts.items()}
 
@@ -118,6 +118,6 @@ def _proofs(
         Status.OPTIMAL
         if done
         else run.stopped or (Status.GAP_LIMIT if near else Status.UNCERTIFIED)
-        for done, near in zip(proven, gaps <= run.options.gap + run.tolerance, strict=True)
+        for done, near in zip(proven, gaps <= run.settings.search.gap + run.tolerance, strict=True)
     ]
     return bounds.tolist(), np.where(proven, 0.0, gaps).tolist(), statuses

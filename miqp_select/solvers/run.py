@@ -10,7 +10,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.kernels.compiling import clock
 from miqp_select.kernels.pool import Pool, insert_all
-from miqp_select.options import Options, Progress
+from miqp_select.options import Progress, Settings
 from miqp_select.problem import Problem
 from miqp_select.progress import StatusLine
 from miqp_select.result import Status
@@ -26,10 +26,10 @@ class Run:
     offered and could still join the pool. It is infinite once there is none.
     """
 
-    def __init__(self, problem: Problem, options: Options, began: float | None = None) -> None:
-        self.problem, self.options = problem, options
+    def __init__(self, problem: Problem, settings: Settings, began: float | None = None) -> None:
+        self.problem, self.settings = problem, settings
         self.began = clock() if began is None else began
-        self.pool = Pool.empty(problem.ranking, problem.n_terms, options.n_best)
+        self.pool = Pool.empty(problem.ranking, problem.n_terms, settings.objective.n_best)
         self.bounds = np.full(len(problem.ranking.scale), problem.least_loss)
         self.nodes = 0
         self.tolerance = 1e-8  # the relative gap that counts as a proof
@@ -37,7 +37,7 @@ class Run:
         self.notes: list[str] = []
         self.starts: dict[str, Floats] = {}  # the key that each warm start reached, by shelf
         self.history: list[Progress] = []
-        self._line = StatusLine(options.progress)
+        self._line = StatusLine(settings.search.progress)
 
     @property
     def seconds(self) -> float:
@@ -45,7 +45,7 @@ class Run:
 
     @property
     def seconds_left(self) -> float:
-        limit = self.options.time_limit
+        limit = self.settings.search.time_limit
         return np.inf if limit is None else max(limit - self.seconds, 0.0)
 
     @property
@@ -65,7 +65,7 @@ class Run:
             f"best {state.best:.8g}  bound {state.bound:.8g}  gap {state.gap:.2%}  "
             f"{state.nodes:,} nodes"
         )
-        if self.options.callback is not None and self.options.callback(state):
+        if self.settings.search.callback is not None and self.settings.search.callback(state):
             self.stopped = self.stopped or Status.INTERRUPTED
         return self.must_stop
 
@@ -97,7 +97,7 @@ class Run:
     def _keys_at(self, place: int) -> Floats:
         """By shelf, the key that a subset must beat to take that place."""
         keys = self.pool.keys[:, place]
-        return np.minimum.accumulate(keys) if self.options.n_best == 1 else keys
+        return np.minimum.accumulate(keys) if self.settings.objective.n_best == 1 else keys
 
     def is_proven(self) -> bool:
         """Whether all that is left to the search is to choose among ties."""

@@ -20,7 +20,7 @@ class WarmStart:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._enabled = run.options.start is None and run.problem.n_terms > 0
+        self._enabled = run.settings.search.start is None and run.problem.n_terms > 0
         self._polished: set[bytes] = set()
         self._until = np.inf  # when the moves under way must end
 
@@ -104,6 +104,6 @@ class WarmStart:
         schema, subset = self.run.problem.schema, self.run.problem.forced
         known = {schema.inputs[i]: t for t, term in enumerate(schema.terms) for i in term.inputs}
         known |= {term.name: t for t, term in enumerate(schema.terms)}
-        for name in as_names("start", self.run.options.start, schema.inputs):
+        for name in as_names("start", self.run.settings.search.start, schema.inputs):
             subset[known[find("start", name, known)]] = True
         return subset

@@ -14,27 +14,18 @@ Importing this package does not import pandas or formulaic.
 
 from typing import Any
 
-import numpy as np
-
 from miqp_select.design import Design
 from miqp_select.errors import InputError
-from miqp_select.options import Options, check_choice
+from miqp_select.options import Options
 from miqp_select.terms.plain import plain_design
 
 
 def build_design(X: Any, y: Any, options: Options) -> Design:
     """X and y are an array or a frame and a vector, a frame and a name, or a formula and None."""
-    check_choice("hierarchy", options.hierarchy, ("strong", "weak", "none"))
-    if options.missing is not None:
-        check_choice("missing", options.missing, ("drop", "raise"))
-    if not isinstance(options.fit_intercept, bool | np.bool_):
-        raise InputError(f"fit_intercept={options.fit_intercept!r}: give True or False.")
-    if options.split_factors not in (True, False, "all"):
-        raise InputError(f"split_factors={options.split_factors!r}: give True, False or 'all'.")
     if isinstance(X, str):
-        if (y is None) == (options.data is None):
+        if (y is None) == (options.data.data is None):
             raise InputError("A formula needs one data frame: best_subset('y ~ .', data=frame).")
-    elif options.data is not None:
+    elif options.data.data is not None:
         raise InputError("data= goes with a formula: best_subset('y ~ .', data=frame).")
     elif y is None:
         raise InputError("y is missing. Give the response's values, or its name in the frame.")

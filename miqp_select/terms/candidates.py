@@ -79,7 +79,7 @@ class Coder:
     def split(self, product: Product) -> list[Product]:
         """One product for each dummy."""
         # The intercept stands for the first level, as in R, unless the user wants every level.
-        first = int(self.intercept and self.options.split_factors != "all")
+        first = int(self.intercept and self.options.terms.split_factors != "all")
         choices = []
         for variable in product:
             levels = self._levels(variable) if self.is_factor(variable.expression) else []
@@ -98,7 +98,7 @@ class Coder:
             return [Column(name_of(product), numbers)]
         crossing, cells = self._crossing(factors), self._cells(product)
         # A ridge would shrink towards whichever level was left out.
-        if not self.options.ridge:
+        if not self.options.settings.objective.ridge:
             cells = self._beyond_baseline(product, cells, present) or cells[:1]
         return [
             Column(
@@ -121,7 +121,8 @@ class Coder:
         baselines = {
             factor: self._levels(factor)[0]
             for factor in whole
-            if self.options.hierarchy == "strong" and key_of(product) - {factor.key} in present
+            if self.options.terms.hierarchy == "strong"
+            and key_of(product) - {factor.key} in present
         }
         if not baselines and len(whole) == len(product) and self.intercept:
             return cells[1:]

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from miqp_select.errors import InputError
-from miqp_select.options import check_choice, check_number
-from miqp_select.options.terms import TermOptions
+from miqp_select.options import TermOptions, check_choice, check_number
 from miqp_select.terms.expressions import SEASONS, Call, Expression, Product, Variable
 from miqp_select.terms.limits import MAX_POWER, check_terms
 from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find

@@ -39,40 +39,42 @@ class _Request(NamedTuple):
 
 def frame_design(X: Any, y: Any, options: Options) -> Design:
     request = _request(X, y, options)
-    excluded = excluded_names(options, request.ordered)
+    excluded = excluded_names(options.terms, request.ordered)
     design = _design(request, excluded, options)
-    if not options.exclude_proxies:
+    if not options.terms.exclude_proxies:
         return design
 
     from miqp_select.terms.proxies import find_proxies
 
     notes = []
     proxies: list[str] = []
-    for name, threshold in as_items("exclude_proxies", options.exclude_proxies, request.ordered):
+    for name, threshold in as_items(
+        "exclude_proxies", options.terms.exclude_proxies, request.ordered
+    ):
         found = find_proxies(design, request.table, name, threshold)
         listed = ", ".join(f"{term} ({value:.2f})" for term, value in found.items()) or "none"
         notes.append(f"Excluded for an association with {name} above {threshold:g}: {listed}.")
         proxies += found
     # Built afresh, so that what is made from a proxy goes too, and its gaps cost no rows.
-    excluded += excluded_names(replace(options, exclude=proxies), request.ordered)
+    excluded += excluded_names(options.terms.but(exclude=proxies), request.ordered)
     design = _design(request, excluded, options)
     return replace(design, schema=replace(design.schema, notes=(*design.schema.notes, *notes)))
 
 
 def _request(X: Any, y: Any, options: Options) -> _Request:
-    data = X if not isinstance(X, str) else options.data if y is None else y
+    data = X if not isinstance(X, str) else options.data.data if y is None else y
     if (isinstance(X, str) or isinstance(y, str)) and not values.is_frame(data):
         raise InputError(
             f"The data is a {type(data).__name__}, but a formula or a response's name needs a "
             "pandas or Polars data frame."
         )
     label = "The data" if isinstance(X, str) or isinstance(y, str) else "X"
-    table = Table(label, data, options.time, options.panel)
-    weights = options.weights if isinstance(options.weights, str) else None
-    roles = {"weights": weights, "time": options.time, "panel": options.panel}
+    table = Table(label, data, options.terms.time, options.terms.panel)
+    weights = options.data.weights if isinstance(options.data.weights, str) else None
+    roles = {"weights": weights, "time": options.terms.time, "panel": options.terms.panel}
     reserved = [find(k, str(v), table.names, "column") for k, v in roles.items() if v is not None]
-    if isinstance(options.seasons, Mapping):
-        reserved += [name for name, _ in as_items("seasons", options.seasons, table.names)]
+    if isinstance(options.terms.seasons, Mapping):
+        reserved += [name for name, _ in as_items("seasons", options.terms.seasons, table.names)]
 
     positions: tuple[str, ...] = ()
     if isinstance(X, str):
@@ -87,8 +89,10 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
         products = [(Variable(name, name),) for name in positions if name not in reserved]
     response = y.expression if isinstance(y, Variable) else None
     named = values.is_frame(data)
-    coding = TermCoding((), (), positions, named, response, weights, options.time, options.panel)
-    return _Request(table, y, products, intercept and bool(options.fit_intercept), coding)
+    coding = TermCoding(
+        (), (), positions, named, response, weights, options.terms.time, options.terms.panel
+    )
+    return _Request(table, y, products, intercept and bool(options.terms.fit_intercept), coding)
 
 
 def _design(request: _Request, excluded: list[str], options: Options) -> Design:
@@ -101,7 +105,7 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
 
     coder = Coder([train, validation] if validation else [train], request.intercept, options)
     whole = {key_of(product): name_of(product) for product in products}
-    if options.split_factors:
+    if options.terms.split_factors:
         products = _split(coder, products)
         wanted += products
         products, unknown = without(products, unknown, ())
@@ -112,10 +116,10 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
     for i, product in enumerate(products):
         aliases[whole[key_of(tuple(v._replace(level=None) for v in product))]].append(i)
 
-    inputs = () if options.expands else coding.positions
+    inputs = () if options.terms.expands else coding.positions
     columns, candidates = _candidates(coder, products, inputs)
-    built_from = {} if options.hierarchy == "none" else parents(products)
-    terms, rules = assemble(candidates, built_from, aliases, request.ordered, options)
+    built_from = {} if options.terms.hierarchy == "none" else parents(products)
+    terms, rules = assemble(candidates, built_from, aliases, request.ordered, options.terms)
     if not inputs:
         inputs = tuple(term.name for term in terms)
         terms = tuple(term._replace(inputs=(i,)) for i, term in enumerate(terms))
@@ -123,7 +127,7 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
     response = values.response_name(request.y)
     names = tuple(column.name for column in columns)
     schema = Schema(response, inputs, names, terms, rules, request.intercept, coding)
-    if validation and not options.split_factors:
+    if validation and not options.terms.split_factors:
         schema = _without_new_combinations(schema, coding, train)
     return _coded(coding, schema, train, validation, test)
 
@@ -131,10 +135,10 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
 def _wanted(request: _Request, excluded: list[str], options: Options) -> list[Product]:
     products = request.products
     check_terms(len(products), request.table.label)
-    if options.expands:
+    if options.terms.expands:
         allowed = without(products, excluded, request.table.names)[0]
         mains = [product[0] for product in allowed if len(product) == 1]
-        products = products + expand(request.table, mains, request.ordered, options)
+        products = products + expand(request.table, mains, request.ordered, options.terms)
     distinct: dict[frozenset[Any], Product] = {}
     for product in products:
         distinct.setdefault(key_of(product), product)
@@ -172,21 +176,21 @@ def _rows(
     """The training, validation and test rows."""
     table, coding = request.table, request.coding
     needed = [variable.expression for product in products for variable in product]
-    missing = options.missing or ("raise" if coding.response is None else None)
-    train = usable_rows(table, request.y, options.weights, needed, missing)
-    if options.time is not None or options.panel is not None:
+    missing = options.data.missing or ("raise" if coding.response is None else None)
+    train = usable_rows(table, request.y, options.data.weights, needed, missing)
+    if options.terms.time is not None or options.terms.panel is not None:
         # "The last rows" and splitters for time series go by position.
         train = train.take(np.argsort(table.periods[train.positions], kind="stable"))
 
     def other(argument: str) -> Rows | None:
-        if (given := getattr(options, argument)) is None:
+        if (given := getattr(options.data, argument)) is None:
             return None
         X, y, weights = values.held_out(argument, given)
         weights = coding.weights if weights is None else weights
         return other_rows(coding, f"The {argument} data", X, y, weights, needed, missing)
 
-    if values.is_split(options.validation):
-        first, second = values.split(len(train.positions), options.validation)
+    if values.is_split(options.data.validation):
+        first, second = values.split(len(train.positions), options.data.validation)
         return train.take(first), train.take(second)._replace(notes=()), other("test")
     return train, other("validation"), other("test")
 

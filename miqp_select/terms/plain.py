@@ -10,28 +10,33 @@ import numpy as np
 
 from miqp_select.arrays import Ints
 from miqp_select.design import Design, Sample, Schema, Term
-from miqp_select.options.terms import TermOptions
+from miqp_select.options import Options
 from miqp_select.terms import values
 from miqp_select.terms.coding import Column, TermCoding
 from miqp_select.terms.names import find
 from miqp_select.terms.rules import assemble, excluded_names
 
 
-def plain_design(X: Any, y: Any, options: TermOptions) -> Design | None:
-    if options.expands or options.exclude_proxies or options.time or options.panel:
+def plain_design(X: Any, y: Any, options: Options) -> Design | None:
+    if (
+        options.terms.expands
+        or options.terms.exclude_proxies
+        or options.terms.time
+        or options.terms.panel
+    ):
         return None
     if values.is_frame(X):
         return None
     X = values.as_matrix("X", X)
     coding = _coding(X.shape[1])
     names = coding.positions
-    gone = {find("exclude", name, names) for name in excluded_names(options, names)}
+    gone = {find("exclude", name, names) for name in excluded_names(options.terms, names)}
     kept = [j for j, name in enumerate(names) if name not in gone]
 
-    if (found := _sample("", len(names), kept, X, y, options.weights)) is None:
+    if (found := _sample("", len(names), kept, X, y, options.data.weights)) is None:
         return None
     (train, rows), others = found, {}
-    for argument, given in (("validation", options.validation), ("test", options.test)):
+    for argument, given in (("validation", options.data.validation), ("test", options.data.test)):
         if argument == "validation" and values.is_split(given):
             first, second = values.split(len(rows), given)
             train, others[argument], rows = train.take(first), train.take(second), rows[first]
@@ -42,8 +47,8 @@ def plain_design(X: Any, y: Any, options: TermOptions) -> Design | None:
             others[argument] = found[0]
 
     candidates = [Term(names[j], (j,), (j,)) for j in kept]
-    terms, rules = assemble(candidates, {}, dict.fromkeys(gone, ()), names, options)
-    intercept = bool(options.fit_intercept)
+    terms, rules = assemble(candidates, {}, dict.fromkeys(gone, ()), names, options.terms)
+    intercept = bool(options.terms.fit_intercept)
     schema = Schema(values.response_name(y), names, names, terms, rules, intercept, coding)
     return Design(schema, train, rows, len(X), others.get("validation"), others.get("test"))
 

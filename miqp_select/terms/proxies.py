@@ -16,7 +16,7 @@ def find_proxies(design: Design, table: Table, name: str, threshold: float) -> d
     Association is the largest canonical correlation: |r| for two numeric columns, and the
     correlation ratio for a numeric column and a factor.
     """
-    check_number(f"exclude_proxies[{name!r}]", threshold, most=1, optional=False)
+    check_number("exclude_proxies", threshold, most=1, optional=False, key=name)
     known = np.flatnonzero(~table.column(name).isna().to_numpy()[design.rows])
     if not len(known):
         raise InputError(f"exclude_proxies: {name!r} has no values in the training rows.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from miqp_select.design import Rule, Term
 from miqp_select.errors import InputError
-from miqp_select.options.terms import TermOptions
+from miqp_select.options import TermOptions
 from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find, is_several
 
 

@@ -38,7 +38,7 @@ def test_one_boolean_column():
 def test_floats_are_neither_copied_nor_masked():
     X, y = np.ones((100_000, 100)), np.ones(100_000)
     tracemalloc.start()
-    design = build_design(X, y, Options(exclude=[3]))
+    design = build_design(X, y, Options.parse(exclude=[3]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert design.train.X is X
@@ -51,7 +51,7 @@ import sys, numpy as np
 from miqp_select.options import Options
 from miqp_select.terms import build_design
 X, y = np.eye(4), np.ones(4)
-build_design(X, y, Options(include=[0], weights=y, validation=1)).schema.coding.encode(X, [0])
+build_design(X, y, Options.parse(include=[0], weights=y, validation=1)).schema.coding.encode(X, [0])
 assert not {"pandas", "formulaic"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -106,7 +106,7 @@ def test_zero_weight_deletes_a_row(arrays, gap):
     found = best_subset(X, y, weights=weights)
     assert (found.selected, found.criteria.n) == (wanted.selected, 59)
     assert found.objective == pytest.approx(wanted.objective)
-    design = build_design(X, y, Options(weights=weights))
+    design = build_design(X, y, Options.parse(weights=weights))
     assert (design.rows.tolist(), design.n_given) == (list(range(1, 60)), 60)
 
 

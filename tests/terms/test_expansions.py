@@ -22,7 +22,7 @@ def panel():
 
 def test_the_quadratic_diabetes_model():
     X, y = load_diabetes(return_X_y=True)
-    design = build_design(X, y, Options(interactions=True, powers=2))
+    design = build_design(X, y, Options.parse(interactions=True, powers=2))
     assert len(design.schema.inputs) == 64  # sex has two values, and so no square
     assert len(design.schema.rules) == 2 * 45 + 9
     assert_allclose(design.train.X[:, design.schema.columns.index("x2:x8")], X[:, 2] * X[:, 8])
@@ -32,7 +32,7 @@ def test_the_quadratic_diabetes_model():
 
 def test_logs_ratios_and_chosen_interactions(frame):
     frame["c"] -= 4
-    options = Options(
+    options = Options.parse(
         logs=True, ratios=[("a", "b")], interactions=["log(a)", "c"], exclude=["g", "h"]
     )
     design = build_design(frame, "y", options)
@@ -56,7 +56,7 @@ def test_lags_follow_time_within_a_series_on_one_sample(panel):
     assert result.criteria.n == 42
     assert_allclose(result.predict(panel), panel.sales.where(panel.date > "2020-01-01"))
 
-    design = build_design(panel, "sales", Options(validation=4, **options))
+    design = build_design(panel, "sales", Options.parse(validation=4, **options))
     dates = panel.date.iloc[design.rows]
     assert dates.is_monotonic_increasing
     assert dates.max() == pd.Timestamp("2021-10-01")
@@ -65,12 +65,12 @@ def test_lags_follow_time_within_a_series_on_one_sample(panel):
 
 def test_a_lag_does_not_jump_a_missing_period(panel):
     data = panel.drop(index=10)
-    design = build_design("sales ~ lag(price)", data, Options(time="date", panel="shop"))
+    design = build_design("sales ~ lag(price)", data, Options.parse(time="date", panel="shop"))
     assert set(data.index) - set(data.index[design.rows]) == {0, 11, 24}
 
 
 def test_without_time_lags_follow_the_rows():
-    design = build_design([1.0, 2, 4, 8], [0, 1, 2, 3], Options(lags=2))
+    design = build_design([1.0, 2, 4, 8], [0, 1, 2, 3], Options.parse(lags=2))
     assert design.train.X.tolist() == [[4, 2, 1], [8, 4, 2]]
 
 

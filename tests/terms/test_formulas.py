@@ -11,7 +11,7 @@ from miqp_select.terms import build_design
 
 
 def design(formula, data, **options):
-    return build_design(formula, None, Options(data=data, **options))
+    return build_design(formula, None, Options.parse(data=data, **options))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def test_every_form_of_validation_agrees(frame):
 
 def test_a_share_is_the_same_random_rows_for_arrays_and_frames(arrays):
     X, y = arrays
-    plain, framed = (build_design(X, y, Options(validation=0.25)) for X in (X, pd.DataFrame(X)))
+    plain, framed = (
+        build_design(X, y, Options.parse(validation=0.25)) for X in (X, pd.DataFrame(X))
+    )
     assert plain.rows.tolist() == framed.rows.tolist() != list(range(45))
     assert plain.validation.y.tolist() == np.delete(y, plain.rows).tolist()
     assert len(plain.rows) == 45

@@ -13,7 +13,7 @@ from pyomo.repn import generate_standard_repn
 
 from miqp_select.design import Design
 from miqp_select.errors import InputError
-from miqp_select.options import Options
+from miqp_select.options import Settings
 from miqp_select.problem import Problem
 from miqp_select.problem.restrictions import checked
 
@@ -26,12 +26,12 @@ class Origin:
     """What a model was built from, and its objective and constraints as they were then."""
 
     design: Design
-    options: Options
+    settings: Settings
     parts: dict[str, str]  # each one's name, and its text
 
     @classmethod
-    def of(cls, model: Any, design: Design, options: Options) -> "Origin":
-        return cls(design, options, {part.name: _text(part) for part in _parts(model)})
+    def of(cls, model: Any, design: Design, settings: Settings) -> "Origin":
+        return cls(design, settings, {part.name: _text(part) for part in _parts(model)})
 
     def __deepcopy__(self, memo: Any) -> "Origin":
         """Clones of a model share the data."""

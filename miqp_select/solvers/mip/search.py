@@ -107,7 +107,9 @@ class _Search:
         anchor = self.coefs(kept[0]) if kept else np.zeros(len(problem.owners))
         master = Master(problem, region, np.where(band, cutoffs, -np.inf), anchor)
         # A subset can be the solver's start only if it is the one that sets the cutoffs.
-        sets_cutoffs = run.options.n_best == len(kept) == 1 and not run.options.gap
+        sets_cutoffs = (
+            run.settings.objective.n_best == len(kept) == 1 and not run.settings.search.gap
+        )
         start = kept.pop() if sets_cutoffs and master.takes(kept[0]) else None
         for subset in (*kept, *self.met.values()):
             if start is None or (subset != start).any():

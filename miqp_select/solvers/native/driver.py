@@ -44,13 +44,13 @@ class _Driver:
         self.running: dict[Future[Report], list[Subtree]] = {}
         self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
         self.goes_on = True
-        path = run.options.checkpoint
+        path = run.settings.search.checkpoint
         if path is not None and os.path.exists(path):
             self.waiting = checkpoint.resume(path, run)
         if path is not None:  # so that a path that cannot be written fails now
             checkpoint.write(path, run, self.waiting)
         tiny = run.problem.n_terms <= _FEW_TERMS and run.problem.folds is None
-        if not tiny or run.options.start is not None:
+        if not tiny or run.settings.search.start is not None:
             self.starts.stepwise()
 
     @property
@@ -59,19 +59,19 @@ class _Driver:
 
     def work_alone(self) -> None:
         """Most searches end before workers would be worth starting."""
-        options = self.run.options
+        settings = self.run.settings
         while self.goes_on:
             batch, self.waiting = self.waiting, []
             self.absorb(explore(self.instance, batch, self.run.pool, self.budget))
             self.review()
-            if self.goes_on and (options.client is not None or worker_count(options) > 1):
+            if self.goes_on and (settings.search.client is not None or worker_count(settings) > 1):
                 return
 
     def work_together(self) -> None:
-        options = self.run.options
-        with open_executor(options) as executor:
+        settings = self.run.settings
+        with open_executor(settings) as executor:
             # On a cluster, a second task for each worker hides the trip to the scheduler.
-            workers = worker_count(options) * (1 if options.client is None else 2)
+            workers = worker_count(settings) * (1 if settings.search.client is None else 2)
             while self.goes_on:
                 while self.waiting and len(self.running) < workers:
                     batch, budget = self.deal(workers)
@@ -135,9 +135,9 @@ class _Driver:
 
     def save(self) -> None:
         run, self.saved_at = self.run, self.run.seconds
-        if run.options.checkpoint is not None:
+        if run.settings.search.checkpoint is not None:
             try:
-                checkpoint.write(run.options.checkpoint, run, self.open_subtrees())
+                checkpoint.write(run.settings.search.checkpoint, run, self.open_subtrees())
                 run.notes.clear()
             except OSError as error:  # the search is worth more than its checkpoint
                 run.notes[:] = [f"The checkpoint is out of date: {error}."]

@@ -8,15 +8,15 @@ from miqp_select.arrays import Mask
 from miqp_select.heuristics import walks
 from miqp_select.heuristics.genetic import evolve
 from miqp_select.heuristics.lasso import lasso_subsets
+from miqp_select.heuristics.rival_fit import RivalResult, Step, finish
 from miqp_select.problem import LOSSES
-from miqp_select.rivals.result import RivalResult, Step, finish
 from miqp_select.solvers.run import Run
 
 
 def walk(run: Run, method: str, *, from_full: bool, both_ways: bool) -> RivalResult:
     ways = {"from_full": from_full, "both_ways": both_ways}
     return _follow(
-        run, method, walks.by_objective(run.problem, run.options, run.should_stop, **ways)
+        run, method, walks.by_objective(run.problem, run.settings, run.should_stop, **ways)
     )
 
 
@@ -49,7 +49,7 @@ def walk_by_p_values(
     problem, ways = run.problem, {"enter": enter, "remove": remove}
     with run.watched():
         subsets, p_values = zip(
-            *walks.by_p_values(problem, run.options, run.should_stop, from_full=from_full, **ways),
+            *walks.by_p_values(problem, run.settings, run.should_stop, from_full=from_full, **ways),
             strict=True,
         )
     # The answer is where the tests lead, not the subset with the least RSS on the way.

@@ -8,28 +8,30 @@ import numpy as np
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
+from miqp_select.heuristics.rival_fit import RivalResult, finish
 from miqp_select.heuristics.shrinkage import Method
-from miqp_select.options import Options
+from miqp_select.options import ConstraintOptions, ObjectiveOptions, SearchOptions, Settings
 from miqp_select.problem import build_problem
 from miqp_select.problem.reduction import Reduction
 from miqp_select.problem.splits import Split
-from miqp_select.rivals.result import RivalResult, finish
 from miqp_select.solvers.run import Run
 
 
 def shrink(
-    design: Design, options: Options, name: str, method: Method, splits: Sequence[Split]
+    design: Design, settings: Settings, name: str, method: Method, splits: Sequence[Split]
 ) -> RivalResult:
     """`splits` tune it, unless the design has validation rows. Of the rules, only bans hold."""
     schema = design.schema
-    plain = Options(k=len(schema.terms), weight_type=options.weight_type)
-    plain = replace(plain, validation=options.validation)
+    objective = ObjectiveOptions(k=len(schema.terms), weight_type=settings.objective.weight_type)
+    plain = replace(
+        settings, objective=objective, constraints=ConstraintOptions(), search=SearchOptions()
+    )
     run = Run(build_problem(replace(design, schema=replace(schema, rules=())), plain), plain)
     problem, reduction, starts = run.problem, run.problem.reduction, run.problem.space.starts
     allowed = np.append(True, ~schema.ruled_out[problem.owners])
     run.offer(problem.forced[None])
     if not problem.n_terms:
-        return finish(run, name, options=options.plain())
+        return finish(run, name, options=settings.plain())
     data = reduction.factor * allowed
     top = max(float(np.abs(data[:, 0] @ data[:, 1:]).max()), 1e-12)
     fits = method(data, top)
@@ -67,7 +69,7 @@ def shrink(
         gap=float(1 - bound / loss) if loss else 0.0,
         test_mse=None if fit.test_mse is None else float(fit.test_mse[0]),
         history=(),
-        options=options.plain(),
+        options=settings.plain(),
         tuning=tuple(fits.settings[best].items()),
     )
 
