@@ -22,6 +22,7 @@ nav:
   - Reference:
       - api.md
       - command-line.md
+      - files.md
   - Measurements:
       - benchmarks.md
       - studies/sigma_bias.md

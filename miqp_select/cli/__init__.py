@@ -4,7 +4,8 @@ commands     the commands and their help, with no slow import
 flags        the flags that commands share
 searching    what fit, path, demo and compare do; predicting and inspecting do the others
 task         from flags and files to the arguments of the Python functions
-reading      files to frames, with `cells` for what the text in them means
+reading      files to frames: `formats` parses them, `layout` finds the table, `cells` says what
+             its text means, and `overrides` has the flags for all three
 writing      frames to files
 terminal     stdout and stderr, with `messages` for errors in terms of flags
 exits        how a command ends
@@ -23,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A stream that the shell closed is None, and print would send notes to stdout in its place.
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
+        # Whatever the locale, or `predict > out.csv` would lose the IDs that it cannot spell.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return guarded(lambda: app(arguments, prog_name="miqp-select"))
     except SystemExit as stop:

@@ -33,16 +33,15 @@ def inspect(file: Path, reading: Reading, columns: Columns, as_json: bool) -> Ex
         findings += [in_flags(fault)] if fault else []
         usable += [] if fault else [name]
         rows.append((name, str(kind), column.isna().sum(), *_values(name, column, kind)))
-    table = pd.DataFrame(rows, columns=["column", "kind", "gaps", "distinct", "values"])
-    complete = frame[usable].dropna()
+    table = pd.DataFrame(rows, columns=["column", "kind", "missing", "distinct", "values"])
     lost = len(frame) - len(frame.dropna())
-    findings += _dependencies(complete.drop(columns=columns.target or [], errors="ignore"))
+    findings += _redundancies(frame[usable], columns.target)
     findings = list(dict.fromkeys(findings))
     if as_json:
         counts = {"rows_read": len(frame), "rows_dropped": lost}
         print_json(counts | {"columns": records(table), "findings": findings})
     else:
-        print_lines(f"{len(frame):,} rows, of which gaps would cost {lost:,}; {len(table)} columns")
+        print_lines(f"{len(frame):,} rows, {lost:,} with missing values; {len(table)} columns")
         print_table(table)
         if findings:
             print_lines("", *findings)
@@ -58,8 +57,23 @@ def _values(name: str, column: pd.Series, kind: Kind) -> tuple[Any, str]:
     return len(counts), listing(counts.index, 4)
 
 
+def _redundancies(frame: pd.DataFrame, target: str | None) -> list[str]:
+    """Constants are judged on all rows, and dependencies on the complete ones, as a fit has."""
+    candidates = [name for name in frame if name != target]
+    constant = [name for name in candidates if frame[name].nunique() < 2]
+    findings = [f"Constant, so never used: {listing(constant)}."] if constant else []
+    complete = frame.drop(columns=constant).dropna()
+    varying = [name for name in candidates if name in complete and complete[name].nunique() > 1]
+    hidden = [name for name in candidates if name not in {*constant, *varying}]
+    if hidden and len(complete) > 1:
+        findings.append(
+            f"Varying only in rows where another column has a missing value: {listing(hidden)}."
+        )
+    return findings + [in_flags(text) for text in _dependencies(complete[varying])]
+
+
 def _dependencies(candidates: pd.DataFrame) -> list[str]:
-    """What a fit would note of constant and dependent columns. No response bears on that."""
+    """What a fit would note of dependent columns. No response bears on that."""
     if candidates.empty:
         return []
     options = Options.parse(k=0)
@@ -67,4 +81,4 @@ def _dependencies(candidates: pd.DataFrame) -> list[str]:
         design = build_design(candidates, np.arange(len(candidates), dtype=float), options)
         return list(build_problem(design, options.settings).schema.notes)
     except InputError as error:
-        return [in_flags(str(error))]
+        return [error.message]

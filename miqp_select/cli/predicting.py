@@ -30,16 +30,17 @@ def predict(
         raise InputError(f"Cannot read {saved}: {error.strerror}.") from None
     numbers, levels = _needed(model)
     # What is only copied stays as it was written, such as an ID of 007.
-    copied = {name: () for name in possible_names(keep) if name not in numbers}
-    sheet = read(file, reading, copied | levels, _known(model))
+    copied = dict.fromkeys(set(possible_names(keep)) - numbers)
+    remembered = dict(model.options).get("reading")
+    sheet = read(file, reading, {**copied, **levels}, _known(model), remembered)
     frame = sheet.frame
     kept = [find("--keep", name, list(frame), "column") for name in names(keep, frame.columns)]
     sheet.check(sorted({*numbers, *levels, *kept}))
 
     values, response = model.predict(frame), model.schema.response
     table = frame[list(dict.fromkeys(kept))].assign(**{f"predicted_{response}": values})
-    if len(gaps := frame.index[np.isnan(values)]):
-        note(f"{len(gaps):,} row(s) lack a value that the model needs: {listing(gaps)}.")
+    if len(lacking := frame.index[np.isnan(values)]):
+        note(f"{len(lacking):,} row(s) lack a value that the model needs: {listing(lacking)}.")
     if isinstance(cast(TermCoding, model.schema.coding).response, Call):
         note(f"The predictions are of {response}, and are not transformed back.")
     if not (proven := model.status == Status.OPTIMAL):

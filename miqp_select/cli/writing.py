@@ -3,16 +3,16 @@
 import io
 import os
 import re
-import tempfile
+import secrets
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from miqp_select.cli.cells import Notation
 from miqp_select.errors import InputError, listing
 from miqp_select.files import write_atomically
 from miqp_select.reporting.text import printable
+from miqp_select.terms.notation import is_plain
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 _FORMULA = re.compile(r"\s*[=+\-@]")  # how a cell starts that a spreadsheet would run
@@ -47,8 +47,12 @@ def _obstacle(path: Path) -> str:
             return "it is a folder or a device"
         if path.exists() and not os.access(path, os.W_OK):
             return "it is read-only"
-        with tempfile.TemporaryFile(dir=path.resolve().parent, buffering=0) as trial:
-            trial.write(b"0")
+        # Not tempfile, which on Windows takes a refusal for a clash of names, and tries again.
+        trial = path.resolve().with_name(f".{secrets.token_hex(8)}.part")
+        try:
+            trial.write_bytes(b"0")
+        finally:
+            trial.unlink(missing_ok=True)
     except FileNotFoundError:
         return "there is no such folder"
     except OSError as error:
@@ -60,7 +64,7 @@ def delimited(table: pd.DataFrame, sep: str = ",") -> str:
     """Text that a spreadsheet would run as a formula is marked as text, by a leading quote."""
 
     def inert(text: str) -> str:
-        return "'" * bool(_FORMULA.match(text) and Notation().read(text) is None) + printable(text)
+        return "'" * bool(_FORMULA.match(text) and not is_plain(text, ".")) + printable(text)
 
     return str(_with_text(table, inert).to_csv(index=False, sep=sep, lineterminator="\n"))
 

@@ -10,7 +10,7 @@ MISSING = frozenset(
     for spelt in (mark, mark.lower(), mark.title())
 ) | {""}
 # Full-width forms, typographic minus signs and Swiss apostrophes
-PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("−–’", "--'")
+NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("−–’", "--'")
 
 _MONEY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF"
 _NUMBER = {
@@ -28,7 +28,7 @@ def number(text: str, decimal: str = ".") -> tuple[float, str] | None:
     """The value and its unit, which is a currency, a percent sign or nothing."""
     if re.fullmatch(r"[-+]?inf(inity)?", text, re.IGNORECASE):
         return float(text), ""
-    if not (found := _NUMBER[decimal].fullmatch(text.translate(PLAIN))):
+    if not (found := _NUMBER[decimal].fullmatch(text.translate(NARROW))):
         return None
     _, sign, before, late, whole, part, power, after, minus = found.groups("")
     if len(signs := sign + late + minus) > 1 or (before and after):
@@ -36,6 +36,12 @@ def number(text: str, decimal: str = ".") -> tuple[float, str] | None:
     digits = "".join(filter(str.isdigit, whole))
     value = float(f"{digits}.{part}e{int(power or 0) - 2 * (after == '%')}")
     return -value if signs.strip("+") else value, before or after
+
+
+def is_plain(text: str, decimal: str | None) -> bool:
+    """Whether it is a number as programs write one. With no decimal mark, only integers are."""
+    point = f"[{decimal}]?" if decimal else ""
+    return bool(re.fullmatch(rf" *[-+]?(?=.?\d)\d*{point}\d*([eE][-+]?\d+)? *", text))
 
 
 def is_number(cell: Any) -> bool:

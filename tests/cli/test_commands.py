@@ -134,7 +134,7 @@ def test_compare(run, hitters):
 def test_inspect(run, players):
     players.assign(one=1, twice=2 * players.Hits).to_csv("more.csv", index=False)
     found = run("inspect more.csv --json").json
-    columns = {row["column"]: (row["kind"], row["gaps"]) for row in found["columns"]}
+    columns = {row["column"]: (row["kind"], row["missing"]) for row in found["columns"]}
     assert columns["Player"] == ("likely ID", 0) and columns["League"] == ("factor", 0)
     assert (columns["Salary"], found["rows_dropped"]) == (("numeric", 59), 59)
     assert found["findings"][1:] == [
@@ -171,7 +171,7 @@ def test_scheduler(run, hitters):
 
 
 def test_inspect_lists_a_fault_that_would_stop_a_fit(run):
-    Path("data.csv").write_text("x;y\n1;2,5\n2;\n3;4\n")
+    Path("data.csv").write_text("x;y\n1;2,500\n2;\n3;4\n")
     found = run("inspect data.csv --json").json
     assert (found["columns"][1]["kind"], found["rows_dropped"]) == ("unusable", 1)
-    assert "--decimal ','" in found["findings"][0]
+    assert "--decimal ," in found["findings"][0]

@@ -1,4 +1,5 @@
 import io
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,13 +7,14 @@ import pandas as pd
 import pytest
 
 from miqp_select import best_subset
+from miqp_select.cli import main
 
 
 def predictions(ran):
     return [list(row.values())[-1] for row in ran.json["predictions"]]
 
 
-def test_rows_keep_their_order_and_gaps_their_place(run, hitters, players):
+def test_rows_keep_their_order_and_incomplete_ones_their_place(run, hitters, players):
     formula = "log(Salary) ~ . - Player"
     run("fit hitters.csv --k 3 --save m.json --formula", formula)
     model = best_subset(formula, data=players, k=3)
@@ -58,6 +60,16 @@ def test_copied_columns_keep_their_spelling(run):
     run("fit train.csv --target y --k 1 --save m.json")
     [row] = run("predict m.json new.csv --keep id --json").json["predictions"]
     assert row == {"id": "007", "predicted_y": pytest.approx(10)}
+
+
+def test_ids_reach_stdout_as_utf8_whatever_the_locale(run, monkeypatch):
+    ids = ["Łódź  1", "łódź  1", "NA", "1e3", "12345678901234567890", "1,5"]
+    Path("train.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
+    pd.DataFrame({"id": ids, "x": 1.25}).to_csv("new.csv", index=False)
+    run("fit train.csv --target y --k 1 --save m.json")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(out := io.BytesIO(), "cp1252"))
+    assert main(["predict", "m.json", "new.csv", "--keep", "id"]) == 0
+    assert list(pd.read_csv(io.BytesIO(out.getvalue()), keep_default_na=False)["id"]) == ids
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,10 @@ def stopped(tmp_path):
     return path
 
 
+posix_signals = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+
+
+@posix_signals
 def test_a_killed_worker(expected):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -44,6 +48,7 @@ def test_a_killed_worker(expected):
     assert (fit.status, fit.selected, fit.rss) == ("optimal", expected.selected, expected.rss)
 
 
+@posix_signals
 def test_a_killed_driver(expected, tmp_path):
     path = tmp_path / "search.npz"
     script = f"""
