@@ -15,8 +15,8 @@ from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, calls, takes
 from miqp_select.options.records import CoefficientConstraints
 from miqp_select.problem import build_problem
-from miqp_select.problem.splits import make_splits
 from miqp_select.solvers.run import Run
+from miqp_select.splits import make_splits
 from miqp_select.terms import build_design
 from miqp_select.workers import one_blas_thread
 

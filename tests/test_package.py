@@ -12,8 +12,8 @@ import miqp_select
 ROOT = Path(miqp_select.__file__).parent
 LAYERS = """
     __main__ __init__ cli reporting estimators storage datasets evaluation rivals api model solvers
-    heuristics solvers.outcome solvers.run problem terms result workers progress options design
-    criteria kernels files errors arrays
+    heuristics solvers.outcome solvers.run problem terms result workers progress splits options
+    design criteria kernels files errors arrays
 """.split()  # noqa: SIM905
 
 

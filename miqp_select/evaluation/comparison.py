@@ -22,8 +22,8 @@ from miqp_select.evaluation.held_out import (
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, calls, check_choice, takes
-from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, label
+from miqp_select.splits import Split
 from miqp_select.terms import build_design
 
 

@@ -22,10 +22,10 @@ from miqp_select.heuristics.tuning import shrink
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
-from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
+from miqp_select.splits import Split, make_splits
 
 SELECTING: dict[str, Callable[[Run], RivalResult]] = {
     "forward": lambda run: selecting.walk(run, "forward", from_full=False, both_ways=False),

@@ -23,9 +23,9 @@ from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
-from miqp_select.problem.splits import Split
 from miqp_select.result import Result, Status, cap_note
 from miqp_select.solvers.dispatch import solve, solve_path
+from miqp_select.splits import Split
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:

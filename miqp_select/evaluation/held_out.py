@@ -11,8 +11,8 @@ from miqp_select.arrays import Floats
 from miqp_select.design import Design, Rule, Sample
 from miqp_select.errors import InputError, listing
 from miqp_select.options import TermOptions, check_number
-from miqp_select.problem.splits import Split, make_splits
 from miqp_select.result import Result
+from miqp_select.splits import Split, make_splits
 
 
 def held_out_folds(

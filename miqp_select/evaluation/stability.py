@@ -14,9 +14,9 @@ from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
-from miqp_select.problem.splits import random_splits
 from miqp_select.result import Result, Status
 from miqp_select.solvers.dispatch import solve
+from miqp_select.splits import random_splits
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:

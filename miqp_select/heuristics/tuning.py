@@ -13,8 +13,8 @@ from miqp_select.heuristics.shrinkage import Method
 from miqp_select.options import ConstraintOptions, ObjectiveOptions, SearchOptions, Settings
 from miqp_select.problem import build_problem
 from miqp_select.problem.reduction import Reduction
-from miqp_select.problem.splits import Split
 from miqp_select.solvers.run import Run
+from miqp_select.splits import Split
 
 
 def shrink(

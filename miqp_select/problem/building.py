@@ -20,7 +20,7 @@ from miqp_select.problem.core import Problem, forced_by
 from miqp_select.problem.dependencies import Dependencies
 from miqp_select.problem.reduction import Reduction
 from miqp_select.problem.restrictions import read_constraints, with_required_sets
-from miqp_select.problem.splits import partition
+from miqp_select.splits import partition
 from miqp_select.workers import one_blas_thread
 
 _LARGE = 5_000_000  # cells, from which BLAS threads pay
