@@ -40,7 +40,7 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 
-class _Text(str):
+class Elided(str):
     """Stands for a value that a message should not hold on to, such as an array."""
 
     def __repr__(self) -> str:
@@ -60,9 +60,9 @@ class Option:
         if getattr(self.value, "shape", None) == ():
             self.value = self.value.item()
         if self.value is not ... and not is_plain(self.value):
-            self.value = _Text(f"<{type(self.value).__name__}>")
+            self.value = Elided(f"<{type(self.value).__name__}>")
         elif isinstance(self.value, list | tuple | dict) and len(self.value) > 8:
-            self.value = _Text(reprlib.repr(self.value))
+            self.value = Elided(reprlib.repr(self.value))
 
     def __str__(self) -> str:
         name = self.name if self.key is None else f"{self.name}[{self.key!r}]"
@@ -97,6 +97,9 @@ class Advice(NamedTuple):
     def __str__(self) -> str:
         return str(self.python)
 
+
+# Follows "Exclude it", where only the command needs to say how.
+WITH_DROP = Advice("", " with --drop")
 
 Part: TypeAlias = str | Option | Function | Row | Advice
 

@@ -1,65 +1,104 @@
 """scikit-learn estimators: regressors, and feature selectors too."""
 
+import math
 from collections.abc import Mapping
-from typing import Any, Self, cast
+from numbers import Integral
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from joblib import effective_n_jobs
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.criteria import Criterion
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, Row, is_plain, say
 from miqp_select.evaluation.cross_validation import best_subset_cv, default_cap, row_count
 from miqp_select.kernels.compiling import clock
-from miqp_select.options import Options
-from miqp_select.options.records import Names
+from miqp_select.options import Options, calls
+from miqp_select.options.checks import by_name
+from miqp_select.options.declaring import Record, stores
 from miqp_select.problem import build_problem
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.terms import build_design
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.expressions import sources
+from miqp_select.terms.limits import MAX_CELLS
 
 _NOT_OPTIONS = {
     "weights": "Pass sample_weight to fit.",
     "data": "Pass the frame to fit.",
-    "missing": "Impute or drop the gaps in an earlier step.",
 }
 
 
 class _Base(RegressorMixin, SelectorMixin, BaseEstimator):
+    _arguments: ClassVar[type[Record]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self._imputes
+        return tags
+
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, skip_check_array=_is_frame(X))
-        predicted = self.result_.predict(X)
+        X = validate_data(self, X, reset=False, skip_check_array=_is_frame(X), **self._accepted)
+        predicted = self.result_.predict(_dense(X))
         if np.isnan(predicted).any():
             raise InputError(
-                f"X has a gap (NaN) at row {np.isnan(predicted).argmax()}, in a column that the "
-                "model needs. Impute it, or call result_.predict to get NaN for such rows."
+                say(
+                    "X has a missing value at {row}, in a column that the model needs. Impute it, "
+                    "or call result_.predict to get NaN for such rows.",
+                    row=Row(int(np.isnan(predicted).argmax())),
+                )
             )
         return predicted
 
+    @property
+    def _imputes(self) -> bool:
+        rest = self.options if isinstance(self.options, Mapping) else {}
+        return str(rest.get("missing", self.missing)) == "impute"
+
+    @property
+    def _accepted(self) -> dict[str, Any]:
+        return {"accept_sparse": "csr", "ensure_all_finite": "allow-nan" if self._imputes else True}
+
+    def _given(self) -> dict[str, Any]:
+        """The constructor's arguments, with those in `options`."""
+        own, declared = self.get_params(deep=False), self._arguments.declared
+        rest = own.pop("options")
+        rest = {} if rest is None else by_name("a dict of options")("options", rest)
+        for name in rest.keys() & _NOT_OPTIONS.keys():
+            raise InputError(f"options cannot have {name!r}. {_NOT_OPTIONS[name]}")
+        for name in rest.keys() & own.keys() & declared.keys():
+            is_default = is_plain(own[name]) and own[name] == declared[name].default
+            if declared[name].positional or not is_default:
+                raise InputError(f"options cannot have {name!r}. Pass it to the constructor alone.")
+        given = own | dict(rest)
+        if str(given["missing"]) == "drop":
+            raise InputError(
+                "'missing' cannot be 'drop' in an estimator, which answers for every row. Use "
+                "'impute', or drop those rows beforehand."
+            )
+        if given["n_jobs"] is None or (
+            isinstance(given["n_jobs"], Integral) and given["n_jobs"] < 0
+        ):
+            given["n_jobs"] = effective_n_jobs(given["n_jobs"])
+        return given
+
     def _inputs(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
         """X, y and the options. A frame stays as it is, so that its text columns become factors."""
+        given = self._given()
         if _is_frame(X):
             validate_data(self, X, y, skip_check_array=True)
             y = y if np.ndim(y) == 1 else column_or_1d(y, warn=True)
         else:
-            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        own = self.get_params(deep=False)
-        rest = own.pop("options") or {}
-        if not isinstance(rest, Mapping):
-            raise InputError(f"options={rest!r}: give a dict of the options of best_subset.")
-        for name in rest.keys() & (own.keys() | _NOT_OPTIONS.keys()):
-            remedy = _NOT_OPTIONS.get(name, "Pass it to the constructor.")
-            raise InputError(f"options cannot have {name!r}. {remedy}")
+            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **self._accepted)
         if sample_weight is not None:
-            _check_counts(np.asarray(sample_weight), own["weight_type"])
-        n_jobs = effective_n_jobs(own["n_jobs"])
-        return X, y, {**own, **rest, "n_jobs": n_jobs, "weights": sample_weight}
+            _check_counts(np.asarray(sample_weight), str(given["weight_type"]))
+        return _dense(X), y, given | {"weights": sample_weight}
 
     def _keep(self, result: Result) -> Self:
         self.result_, self.coef_, self.intercept_ = result, result.coef.copy(), result.intercept
@@ -77,7 +116,7 @@ class _Base(RegressorMixin, SelectorMixin, BaseEstimator):
 class BestSubsetRegressor(_Base):
     """Least squares on the proven best subset of the features.
 
-    The arguments are options of `best_subset`, and `options` is a dict of any others. With neither
+    The arguments are the options of `best_subset`, and each can be grid-searched. With neither
     `k` nor `criterion` it minimises BIC; if the columns could fit every row exactly, it minimises
     EBIC under a size cap instead. As elsewhere in scikit-learn, `n_jobs=None` is one thread, and a
     `sample_weight` counts as that many rows; weight_type="precision" gives R's weights.
@@ -86,30 +125,11 @@ class BestSubsetRegressor(_Base):
     `coef_` is over `result_.schema.columns`, which for numeric features are those features.
     """
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        criterion: Criterion | None = None,
-        fit_intercept: bool = True,
-        include: Names | None = None,
-        exclude: Names | None = None,
-        ridge: float = 0.0,
-        weight_type: str = "frequency",
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.k = k
-        self.criterion = criterion
-        self.fit_intercept = fit_intercept
-        self.include = include
-        self.exclude = exclude
-        self.ridge = ridge
-        self.weight_type = weight_type
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
-        self.options = options
+    _arguments = calls.Regressor
+
+    @stores(calls.Regressor)
+    def __init__(self) -> None:
+        """Keep the options, which `fit` checks."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, given = self._inputs(X, y, sample_weight)
@@ -132,32 +152,11 @@ class BestSubsetCV(_Base):
     BestSubsetRegressor. After `fit`, `k_` is the chosen size and `cv_result_` has the curve.
     """
 
-    def __init__(
-        self,
-        max_k: int | None = None,
-        *,
-        cv: Any = None,
-        rule: str = "min",
-        fit_intercept: bool = True,
-        include: Names | None = None,
-        exclude: Names | None = None,
-        ridge: float = 0.0,
-        weight_type: str = "frequency",
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.max_k = max_k
-        self.cv = cv
-        self.rule = rule
-        self.fit_intercept = fit_intercept
-        self.include = include
-        self.exclude = exclude
-        self.ridge = ridge
-        self.weight_type = weight_type
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
-        self.options = options
+    _arguments = calls.RegressorCv
+
+    @stores(calls.RegressorCv)
+    def __init__(self) -> None:
+        """Keep the options, which `fit` checks."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y, given = self._inputs(X, y, sample_weight)
@@ -170,6 +169,18 @@ class BestSubsetCV(_Base):
 
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns")
+
+
+def _dense(X: Any) -> Any:
+    """The search works on dense columns."""
+    if not issparse(X):
+        return X
+    if math.prod(X.shape) > MAX_CELLS:
+        raise InputError(
+            f"The sparse X has {X.shape[0]:,} rows and {X.shape[1]:,} columns, and the limit is "
+            f"{MAX_CELLS:,} cells. Use fewer columns, as by merging rare levels."
+        )
+    return X.toarray()
 
 
 def _check_counts(weights: np.ndarray, weight_type: str) -> None:

@@ -2,28 +2,32 @@
 
 import dataclasses
 import inspect
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from miqp_select.cli.exits import Exit, guarded
 from miqp_select.cli.flags import (
     AsJson,
     Columns,
     DataFile,
+    Formula,
     Names,
-    Objective,
     Output,
     Save,
-    Search,
-    Size,
     TableFile,
-    Terms,
-    objective,
+    flag,
+    flags_of,
 )
 from miqp_select.cli.overrides import Reading
+from miqp_select.options import SearchOptions, calls
+from miqp_select.options.declaring import Record
+from miqp_select.options.records import SizeOption
 
 app = typer.Typer(
     help="Find the best subset of terms for a linear model, and prove it.",
@@ -35,63 +39,86 @@ app = typer.Typer(
 )
 
 
-def command(function: Callable[..., Exit]) -> None:
-    """Register it. A parameter whose type is a group of flags stands for all those flags."""
-    own = inspect.signature(function).parameters
-    groups: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
-    }
-    flat = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (
-            inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]]
-        )
-    ]
+class _Command(TyperCommand):
+    """Typer has no flag whose value is optional, so one that stands alone gets an empty value."""
 
-    def run(**given: Any) -> None:
-        grouped = {
-            name: group(
-                **{field.name: given.pop(field.name) for field in dataclasses.fields(group)}
-            )
-            for name, group in groups.items()
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags: list[Any] = [flag for flag in self.params if flag.param_type_name == "option"]
+        valued = {name for flag in flags if not flag.is_flag for name in flag.opts}
+        optional = {flag.opts[0] for flag in flags if re.fullmatch(r"\[.*]", flag.metavar or "")}
+        bare, followed, has_file, i = [], [], False, 0
+        while i < len(args):
+            if args[i] in optional and (i + 1 == len(args) or args[i + 1].startswith("-")):
+                bare.append(i)
+            elif args[i] in valued:
+                followed += [i] * (args[i] in optional)
+                i += 1
+            else:
+                has_file |= not args[i].startswith("-")
+            i += 1
+        if not has_file:  # as in: fit --interactions data.csv
+            bare += sorted(followed, key=lambda i: os.path.exists(args[i + 1]))[-1:]
+        return super().parse_args(ctx, [text + "=" * (i in bare) for i, text in enumerate(args)])
+
+
+def command(*records: type[Record]) -> Callable[[Callable[..., Exit]], None]:
+    """Register a command. Its parameter `given` gets the flags for the options of these records,
+    and a parameter whose type is a dataclass stands for all the flags in that."""
+
+    def register(function: Callable[..., Exit]) -> None:
+        own = inspect.signature(function).parameters
+        groups: dict[str, Any] = {
+            name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
         }
-        # Guarded within Typer too, which has its own ideas of a closed pipe.
-        raise typer.Exit(guarded(lambda: function(**grouped, **given)))
+        options = [p for p in flags_of(*records) if p.name != "exclude"]  # which Columns has
+        members = {name: inspect.signature(groups[name]).parameters.values() for name in groups}
+        flat = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name in own
+            for parameter in (options if name == "given" else members.get(name, [own[name]]))
+        ]
 
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    app.command(function.__name__.rstrip("_"), help=function.__doc__)(run)
+        def run(**flags: Any) -> None:
+            for name, group in groups.items():
+                flags[name] = group(**{p.name: flags.pop(p.name) for p in members[name]})
+            if records:
+                values = {p.name: flags.pop(p.name) for p in options}
+                flags["given"] = {name: v for name, v in values.items() if v is not None}
+            # Guarded within Typer too, which has its own ideas of a closed pipe.
+            raise typer.Exit(guarded(lambda: function(**flags)))
+
+        run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+        app.command(function.__name__.rstrip("_"), help=function.__doc__, cls=_Command)(run)
+
+    return register
 
 
-@command
-def demo(*, k: Size = None, search: Search, output: Output) -> Exit:
+@command(SizeOption, SearchOptions)
+def demo(*, given: dict[str, Any], output: Output) -> Exit:
     """Prove the best of 64 terms for the built-in diabetes data."""
     from miqp_select.cli import searching
 
-    return searching.demo(k, search, output)
+    return searching.demo(given, output)
 
 
-@command
+@command(calls.BestSubset, calls.RuleOption)
 def fit(
     file: DataFile,
     *,
     columns: Columns,
-    terms: Terms,
-    k: Size = None,
-    goal: Objective,
+    formula: Formula = None,
+    given: dict[str, Any],
     cv: Annotated[
         int | None,
-        objective("Choose the size by cross-validation, up to --k.", metavar="FOLDS", min=2),
-    ] = None,
-    rule: Annotated[
-        str | None,
-        objective("With --cv: the lowest error, or the smallest size near it.", metavar="min|1se"),
+        flag(
+            "Objective", "Choose the size by cross-validation, up to --k.", metavar="FOLDS", min=2
+        ),
     ] = None,
     stability: Annotated[
-        int | None, objective("Repeat the search on this many half-samples.", metavar="N", min=1)
+        int | None,
+        flag("Objective", "Repeat the search on this many half-samples.", metavar="N", min=1),
     ] = None,
-    search: Search,
     save: Save = None,
     output: Output,
     reading: Reading,
@@ -99,31 +126,28 @@ def fit(
     """Find the best model: by BIC, or with --k alone by RSS."""
     from miqp_select.cli import searching, task
 
-    job = task.prepare(file, reading, columns, terms, goal, search, output, save)
-    return searching.fit(job, k, cv, rule, stability)
+    return searching.fit(
+        task.prepare(file, reading, columns, formula, given, output, save), cv, stability
+    )
 
 
-@command
+@command(calls.BestSubsetPath)
 def path(
     file: DataFile,
     *,
     columns: Columns,
-    terms: Terms,
-    max_k: Annotated[
-        int | None, objective("The largest size.", "--max-k", "--k", "-k", metavar="N")
-    ] = None,
-    goal: Objective,
-    search: Search,
+    formula: Formula = None,
+    given: dict[str, Any],
     output: Output,
     reading: Reading,
 ) -> Exit:
     """Find the best model of each size, with every criterion."""
     from miqp_select.cli import searching, task
 
-    return searching.path(task.prepare(file, reading, columns, terms, goal, search, output), max_k)
+    return searching.path(task.prepare(file, reading, columns, formula, given, output))
 
 
-@command
+@command()
 def predict(
     model: Annotated[Path, typer.Argument(help="From fit --save.", metavar="MODEL.json")],
     file: DataFile,
@@ -141,34 +165,27 @@ def predict(
     return predicting.predict(model, file, reading, keep, as_json, table)
 
 
-@command
+@command()
 def inspect_(
     file: DataFile, *, columns: Columns, as_json: AsJson = False, reading: Reading
 ) -> Exit:
-    """Show how a file is read: kinds, levels, gaps, constants, dependencies and likely IDs."""
+    """Show how a file is read: kinds, levels, missing values, dependencies and likely IDs."""
     from miqp_select.cli import inspecting
 
     return inspecting.inspect(file, reading, columns, as_json)
 
 
-@command
+@command(calls.Compare)
 def compare(
     file: DataFile,
     *,
     columns: Columns,
-    terms: Terms,
-    k: Size = None,
-    goal: Objective,
-    methods: Annotated[Names, objective("Only these rivals.", metavar="A,B")] = None,
-    outer_folds: Annotated[
-        int | None, objective("The folds that measure prediction (5).", metavar="N", min=2)
-    ] = None,
-    search: Search,
+    formula: Formula = None,
+    given: dict[str, Any],
     output: Output,
     reading: Reading,
 ) -> Exit:
     """Set the exact search beside stepwise selection, the lasso and others."""
     from miqp_select.cli import searching, task
 
-    job = task.prepare(file, reading, columns, terms, goal, search, output)
-    return searching.compare(job, k, methods, outer_folds)
+    return searching.compare(task.prepare(file, reading, columns, formula, given, output))

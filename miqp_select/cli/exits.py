@@ -25,10 +25,10 @@ def guarded(command: Callable[[], Exit]) -> Exit:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NotProvenWarning)
-            warnings.showwarning = lambda message, *_, **__: note(in_flags(str(message)), "warning")
+            warnings.showwarning = _show_warning
             return command()
     except InputError as error:
-        status, message = Exit.BAD_INPUT, in_flags(str(error))
+        status, message = Exit.BAD_INPUT, in_flags(error.message)
     except KeyboardInterrupt:
         status, message = Exit.INTERRUPTED, "Interrupted."
     except BrokenPipeError:
@@ -47,6 +47,11 @@ def guarded(command: Callable[[], Exit]) -> Exit:
         message = f"A fault in miqp-select: {error!r}. PYTHONDEVMODE=1 shows where."
     note(message, "error")
     return status
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    text = message.args[0] if isinstance(message, NotProvenWarning) else str(message)
+    note(in_flags(text), "warning")
 
 
 def _abandon_stdout() -> None:

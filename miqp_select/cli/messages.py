@@ -1,42 +1,59 @@
-"""The Python functions' messages, reworded for the command line."""
+"""The fields of a message, in the command's words. Its text is never touched."""
 
-import re
+import shlex
+from typing import Any
+
+from miqp_select.cli.flags import PYTHON_ONLY, spelling
+from miqp_select.errors import Advice, Elided, Function, Option, Part, Row, parts_of
+from miqp_select.options import calls
 
 _FLAGS = {
-    name: "--" + name.replace("_", "-")
-    for name in (
-        *("k", "max_k", "criterion", "gamma", "variance", "folds", "ridge", "n_best", "solver"),
-        *("time_limit", "gap", "checkpoint", "validation", "test", "weights", "missing"),
-        *("include", "hierarchy", "interactions", "powers", "logs", "lags", "seasons", "time"),
-        *("panel", "costs", "budget", "signs", "at_most_one", "at_least_one", "rule"),
-        *("methods", "outer_folds", "exclude_proxies"),
-    )
-} | {"n_jobs": "--jobs", "client": "--scheduler", "exclude": "--drop", "y": "--target"}
-_OPTION = "|".join(_FLAGS)
-
-_REWORDINGS = (
-    # The reader's index is the row's number in the file.
-    (r"row \d+ \(index (\d+)\)", r"row \1"),
-    (r" If a level is spelt None or NA, read the file with .*", ""),
-    (r"Call \.best\(.*\) on the path\.", "Its table shows them all; fit takes one."),
-    (r"\bbest_subset_cv\b", "fit --cv"),
-    (r"\bselection_stability\b", "fit --stability"),
-    (r"\bbest_subset\b", "a plain fit"),
-    (r"\bsave\(\)", "fit --save"),
-    (r"^folds=(\d+):", r"\1 folds:"),  # three flags give a number of folds
-    (r"=\.\.\.", "="),
-    (r"\b(seasons|lags|powers)=\{'(.*?)': '?(\w+)'?\}", r"--\1 \2=\3"),
-    (r"^(costs|signs|exclude_proxies)\['(.*?)'\]=", r"\1=: \2 is "),
-    (r"put it in C\(\) in a formula", "put it in C() in --formula"),
-    (r"Convert it with pandas\.to_datetime.*", "Write them in that form."),
-    (r"\b([Ee])xclude (it|them|some|those columns)\b", r"\1xclude \2 with --drop"),
-    (r"\b(Raise|lower|with|out of) (time_limit|max_k|k|include)\b(?!=)", r"\1 \2="),
-    (rf"^({_OPTION}):", r"\1=:"),
-)
-_ASSIGNMENT = re.compile(rf"(?<![\w'-])({_OPTION})=(?:'([^']*)'|([-\w.]*\w))?")
+    name: spelling(name, own).names[0]
+    for record in (calls.BestSubset, calls.MaxSizeOption, calls.RuleOption, calls.Compare)
+    for name, own in record.declared.items()
+    if name not in PYTHON_ONLY
+} | {"y": "--target", "subsamples": "--stability"}
+_COMMANDS = {
+    "best_subset": "a plain fit",
+    "best_subset_cv": "fit --cv",
+    "best_subset_path": "path",
+    "selection_stability": "fit --stability",
+    "save": "fit --save",
+}
 
 
 def in_flags(message: str) -> str:
-    for pattern, replacement in _REWORDINGS:
-        message = re.sub(pattern, replacement, message)
-    return _ASSIGNMENT.sub(lambda m: f"{_FLAGS[m[1]]} {m[2] or m[3] or ''}".strip(), message)
+    return "".join(map(_worded, parts_of(message)))
+
+
+def _worded(part: Part) -> str:
+    match part:
+        case Option("folds", int(count)):  # three flags give a number of folds
+            return f"{count} folds"
+        case Option(name, value, None) if name in _FLAGS:
+            return _with_value(_FLAGS[name], value)
+        case Option(name, value, key) if name in _FLAGS:
+            return f"{_FLAGS[name]}: {key}" + f" is {value!r}" * (value is not ...)
+        case Function(name):
+            return _COMMANDS.get(name, name)
+        case Row(_, label) if label is not None:  # the reader's index is the row's number
+            return f"row {label}"
+        case Advice(_, command):
+            return in_flags(command)
+    return str(part)
+
+
+def _with_value(flag: str, value: Any) -> str:
+    if value is ... or value is None or isinstance(value, bool | Elided):
+        return flag
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
+        return " ".join(_with_value(flag, members) for members in value)
+    return f"{flag} {shlex.quote(_typed(value, ':' if flag == '--coef-bounds' else ','))}"
+
+
+def _typed(value: Any, between: str) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={_typed(entry, between)}" for name, entry in value.items())
+    if isinstance(value, list | tuple):
+        return between.join(_typed(item, between) for item in value)
+    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))

@@ -8,9 +8,9 @@ import pandas as pd
 
 from miqp_select.api import best_subset, best_subset_path
 from miqp_select.cli.exits import Exit
-from miqp_select.cli.flags import Names, Output, Search
+from miqp_select.cli.flags import Output
 from miqp_select.cli.messages import in_flags
-from miqp_select.cli.task import Task, given, names
+from miqp_select.cli.task import Task, read_options
 from miqp_select.cli.terminal import note, print_json, print_lines, print_table, records
 from miqp_select.cli.writing import check_outputs, write_table
 from miqp_select.errors import InputError
@@ -23,35 +23,30 @@ from miqp_select.storage import save, to_dict
 from miqp_select.terms.rebuilding import model_data
 
 
-def demo(k: int | None, search: Search, output: Output) -> Exit:
+def demo(given: dict[str, Any], output: Output) -> Exit:
     from miqp_select.datasets import quadratic_diabetes
 
-    check_outputs([], report=output.report, table=output.table, checkpoint=search.checkpoint)
+    check_outputs([], report=output.report, table=output.table, checkpoint=given.get("checkpoint"))
     X, y = quadratic_diabetes()
     frame = X.join(y)
-    return fit(Task(frame, (frame, y.name), {}, search, output), k)
+    return fit(Task(frame, (frame, y.name), read_options(given, frame.columns), output))
 
 
-def fit(
-    task: Task,
-    k: int | None,
-    cv: int | None = None,
-    rule: str | None = None,
-    subsamples: int | None = None,
-) -> Exit:
-    if cv is None and rule is not None:
+def fit(task: Task, cv: int | None = None, subsamples: int | None = None) -> Exit:
+    if cv is None and "rule" in task.options:
         raise InputError("--rule goes with --cv.")
     if cv is not None and (subsamples is not None or "folds" in task.options):
         raise InputError("--cv takes its own number of folds, and no --folds or --stability.")
     found: Found
     with task.running() as options:
         if cv is not None:
-            options |= given({"rule": rule, "folds": cv})
-            found = best_subset_cv(*task.arguments, max_k=k, **options)
+            found = best_subset_cv(
+                *task.arguments, max_k=options.pop("k", None), folds=cv, **options
+            )
         elif subsamples is not None:
-            found = selection_stability(*task.arguments, k=k, subsamples=subsamples, **options)
+            found = selection_stability(*task.arguments, subsamples=subsamples, **options)
         else:
-            found = best_subset(*task.arguments, k=k, **options)
+            found = best_subset(*task.arguments, **options)
     model = model_of(found)
     summary = to_dict(model)
     table = top_models(model).reset_index() if model.runners_up else coefficient_table(model)
@@ -62,20 +57,19 @@ def fit(
     return _deliver(task, found, summary, table)
 
 
-def path(task: Task, max_k: int | None) -> Exit:
+def path(task: Task) -> Exit:
     with task.running() as options:
-        found = best_subset_path(*task.arguments, max_k=max_k, **options)
+        found = best_subset_path(*task.arguments, **options)
     table = found.table().reset_index()
     sizes = [row | to_dict(fit) for row, fit in zip(records(table), found, strict=True)]
     return _deliver(task, found, {"sizes": sizes}, table)
 
 
-def compare(task: Task, k: int | None, methods: Names, outer_folds: int | None) -> Exit:
+def compare(task: Task) -> Exit:
     from miqp_select.evaluation import comparison
 
     with task.running() as options:
-        options |= given({"methods": names(methods) or None, "outer_folds": outer_folds})
-        found = comparison.compare(*task.arguments, k=k, **options)
+        found = comparison.compare(*task.arguments, **options)
     summary = {
         "model": to_dict(found.result),
         "optimisation": records(found.optimisation().reset_index()),

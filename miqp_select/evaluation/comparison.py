@@ -189,7 +189,9 @@ def _prepared(
             design, options.terms, 5 if outer_folds is None else outer_folds, row_groups
         )
     if outer_folds is not None:
-        raise InputError("Prediction is measured on test= or by outer_folds=. Give one of them.")
+        raise InputError(
+            say("Prediction is measured on {test=} or by {outer_folds=}. Give one of them.")
+        )
     return rule_out(design, dict(design.schema.untestable), "the training rows"), []
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Rule, Sample
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import InputError, listing, say
 from miqp_select.options import TermOptions, check_number
 from miqp_select.result import Result
 from miqp_select.splits import Split, make_splits
@@ -69,13 +69,19 @@ def rule_out(design: Design, terms: Iterable[int], lacking: str) -> Design:
     for t in terms:
         if t in schema.included:
             raise InputError(
-                f"include: {schema.terms[t].name} has a level or value that {lacking} lack. "
-                "Merge its rare levels, or take it out of include."
+                say(
+                    "{--include}: {name} has a level or value that {lacking} lack. Merge its rare "
+                    "levels, or take it out of {--include}.",
+                    name=schema.terms[t].name,
+                    lacking=lacking,
+                )
             )
-    note = (
-        f"Not eligible, since {lacking} lack a level or value: "
-        f"{listing((schema.terms[t].name for t in terms), 30)}. To keep a factor, merge its rare "
-        "levels or pass split_factors=True."
+    note = say(
+        "Not eligible, since {lacking} lack a level or value: {names}. To keep a factor, merge "
+        "its rare levels or pass {split_factors=}.",
+        lacking=lacking,
+        names=listing((schema.terms[t].name for t in terms), 30),
+        split_factors=True,
     )
     rules = (*schema.rules, *(Rule((t,), ()) for t in terms))
     return replace(design, schema=replace(schema, rules=rules, notes=(*schema.notes, note)))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from miqp_select.errors import Function, InputError, Option, is_plain, say
 from miqp_select.options.bundles import EveryOption, Options
 from miqp_select.options.checks import SWITCH, by_name, choice, either, number, several, text, whole
-from miqp_select.options.declaring import Record, option
+from miqp_select.options.declaring import Record, as_in, option
 from miqp_select.options.records import (
     CRITERION,
     CallbackOption,
@@ -15,6 +15,7 @@ from miqp_select.options.records import (
     CriterionConstants,
     CriterionOptions,
     DataOptions,
+    Family,
     ProgressOption,
     ResponseOptions,
     RidgeOption,
@@ -28,7 +29,9 @@ from miqp_select.options.records import (
     TermOptions,
     TimeLimitOption,
     ValidationOption,
+    WeightType,
     WeightTypeOption,
+    WithinOption,
 )
 
 
@@ -105,17 +108,19 @@ class BestSubsetPath(OnData, MaxSizeOption, _Problem, RunnersUpOption, SearchOpt
     pass
 
 
-class SizeByFolds(MaxSizeOption):
+class RuleOption(Record):
     rule: Literal["min", "1se"] = option(
         "min",
-        "Choose the size with the lowest error, or the smallest within one standard error of it.",
+        "Of the cross-validated sizes, choose the one with the lowest error, or the smallest "
+        "within one standard error of it.",
         choice("min", "1se"),
     )
 
 
 class BestSubsetCv(
     OnData,
-    SizeByFolds,
+    MaxSizeOption,
+    RuleOption,
     FoldOptions,
     RowOptions,
     ResponseOptions,
@@ -141,7 +146,7 @@ class Compare(OnData, SizeOption, _Problem, SolverOptions, RowGroupsOption):
         None, "The folds that measure prediction if there are no test rows (5)."
     )
     inner_folds: int = option(5, "The folds that tune the shrinkage methods.", whole(2))
-    time_limit: float | None = option(60.0, "Seconds for the whole.", number(finite=False))
+    time_limit: float | None = as_in(TimeLimitOption, "time_limit", default=60.0)
 
 
 class SelectionStability(OnData, SizeOption, _Problem, SolverOptions, SeedOption, RowGroupsOption):
@@ -244,3 +249,45 @@ class Shrinking(
 
 class ElasticNet(Shrinking):
     l1_ratio: float = option(0.5, "The lasso's share of the penalty.", number(0.001, 1))
+
+
+class _Estimator(
+    TermOptions, ConstraintOptions, RidgeOption, RunnersUpOption, SolverOptions, StartOption
+):
+    """The rows and their weights go to `fit`, and none may be dropped."""
+
+    family: Family = as_in(EveryOption, "family")
+    offset: str | None = option(None, "A column that is added to the linear predictor.")
+    missing: Literal["raise", "impute"] | None = option(
+        None, "Whether a missing value is an error (the default), or is imputed."
+    )
+    test: Any = as_in(EveryOption, "test")
+    weight_type: WeightType = as_in(EveryOption, "weight_type", default="frequency")
+    n_jobs: int | None = option(None, "The number of threads: None is one, and -1 is all cores.")
+    options: Mapping[str, Any] | None = option(
+        None, "A dict, as another way to give any of these arguments but the size."
+    )
+
+
+class _Size(Record, kw_only=False):
+    k: int | None = as_in(SizeOption, "k")
+
+
+class Regressor(
+    _Size,
+    CriterionOptions,
+    CriterionConstants,
+    ValidationOption,
+    WithinOption,
+    _Estimator,
+    SearchOptions,
+):
+    pass
+
+
+class _MaxSize(Record, kw_only=False):
+    max_k: int | None = as_in(MaxSizeOption, "max_k")
+
+
+class RegressorCv(_MaxSize, RuleOption, _Estimator):
+    cv: Any = as_in(FoldOptions, "folds")

@@ -5,7 +5,17 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar, cast, dataclass_transform
+from typing import (
+    Any,
+    ClassVar,
+    Concatenate,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    TypeVar,
+    cast,
+    dataclass_transform,
+)
 
 from miqp_select.errors import Function, InputError, Option, is_plain, say, suggestion
 from miqp_select.options.checks import ANYTHING, Check
@@ -27,6 +37,11 @@ class Declaration(NamedTuple):
 def option(default: Value, meaning: str, check: Check = ANYTHING, private: bool = False) -> Value:
     """Declare an option in a Record. One whose default is None may be given as None."""
     return cast(Value, Declaration(default, meaning, check, private))
+
+
+def as_in(record: type["Record"], name: str, **changes: Any) -> Any:
+    """Declare that record's option again, in another position or with another default."""
+    return record.declared[name]._replace(**changes)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -122,6 +137,30 @@ class Record:
 @functools.cache
 def _paragraph(text: str) -> str:
     return textwrap.fill(text, 92, initial_indent="    ", subsequent_indent="    ")
+
+
+def stores(
+    record: Callable[Arguments, Record],
+) -> Callable[[Callable[[Any], None]], Callable[Concatenate[Any, Arguments], None]]:
+    """Make an `__init__` that keeps each option unchecked, as scikit-learn asks."""
+    kind = cast(type[Record], record)
+    arguments = inspect.Signature(kind.parameters())
+
+    def publish(function: Callable[[Any], None]) -> Callable[Concatenate[Any, Arguments], None]:
+        @functools.wraps(function)
+        def initialise(self: Any, /, *values: Any, **given: Any) -> None:
+            for name in given.keys() - kind.declared.keys():
+                kind.refuse(type(self).__name__, name, given.pop(name))
+            bound = arguments.bind(*values, **given)
+            bound.apply_defaults()
+            vars(self).update(bound.arguments)
+
+        own = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *kind.parameters()]
+        initialise.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        initialise.__doc__ = kind.documented(function.__doc__)
+        return initialise
+
+    return publish
 
 
 def takes(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
 from miqp_select.terms import values
 from miqp_select.terms.expressions import Expression
 
@@ -85,7 +85,12 @@ class TermCoding:
     def strictly(self, table: "Table", rows: Ints, columns: Sequence[int]) -> Floats:
         matrix, unseen = self.compute(table, rows, columns)
         for reason in unseen.values():
-            raise InputError(f"{reason} Recode or remove such rows, or refit without that term.")
+            raise InputError(
+                say(
+                    "{reason} Recode or remove such rows, or refit without that term.",
+                    reason=reason,
+                )
+            )
         return matrix
 
     def compute(
@@ -128,7 +133,7 @@ def _locate(crossing: Crossing, table: "Table", rows: Ints) -> tuple[Floats, str
     if not (places == -1).any():
         return places, ""
     first = int((places == -1).argmax())
-    return places, (
-        f"{table.label} has the level {':'.join(cells[codes[first]])!r} of {crossing.name!r} at "
-        f"{table.row(rows[first])}, and the training rows do not."
+    level = f"{table.label} has the level {':'.join(cells[codes[first]])!r} of {crossing.name!r}"
+    return places, say(
+        "{level} at {row}, and the training rows do not.", level=level, row=table.row(rows[first])
     )

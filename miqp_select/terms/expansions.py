@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, Option, say
 from miqp_select.options import TermOptions, check_choice, check_number
 from miqp_select.terms.expressions import SEASONS, Call, Expression, Product, Variable
 from miqp_select.terms.limits import MAX_POWER, check_terms
@@ -96,14 +96,14 @@ class _Expander:
             return []
         if isinstance(option, Mapping):
             return list(zip(self._named(argument, option), option.values(), strict=True))
-        if isinstance(option, str):
-            raise InputError(
-                f"{argument}={option!r}: give a number, or a dict from name to number."
-            )
         if not (variables := self._numeric()):
             raise InputError(
-                f"{argument}={option!r} applies to the numeric candidates, and there are none. "
-                f"Name the columns, as in {argument}={{'x': {option!r}}}."
+                say(
+                    "{given} applies to the numeric candidates, and there are none. Name the "
+                    "columns, as in {named}.",
+                    given=Option(argument, option),
+                    named=Option(argument, {"x": option}),
+                )
             )
         return [(variable, option) for variable in variables]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from miqp_select.arrays import Floats
-from miqp_select.errors import InputError
+from miqp_select.errors import WITH_DROP, Advice, InputError, say
 from miqp_select.terms.notation import MISSING, is_number
 
 MAX_TEXT_LEVELS = 100  # past this, text is a factor only if the user says so
@@ -44,8 +44,12 @@ def describe(name: str, column: "pd.Series") -> Description:
         if _ID_NAME.fullmatch(name) and _numbers_rows(column):
             return Description(
                 Kind.ID,
-                f"Column {name!r} looks like an ID or a row number. Exclude it, or rename it if "
-                "it is a measurement.",
+                say(
+                    "Column {name!r} looks like an ID or a row number. Exclude it{how}, or "
+                    "rename it if it is a measurement.",
+                    name=name,
+                    how=WITH_DROP,
+                ),
             )
         return Description(Kind.NUMERIC)
     if held in _DATES:
@@ -56,7 +60,13 @@ def describe(name: str, column: "pd.Series") -> Description:
         counts = column.value_counts(sort=False)
         return _describe_text(name, column, counts[counts > 0], held == "categorical")
     return Description(
-        Kind.OTHER, f"Column {name!r} holds {held} values. Convert it to numbers, or exclude it."
+        Kind.OTHER,
+        say(
+            "Column {name!r} holds {held} values. Convert it to numbers, or exclude it{how}.",
+            name=name,
+            held=held,
+            how=WITH_DROP,
+        ),
     )
 
 
@@ -111,8 +121,14 @@ def _numbers_rows(column: "pd.Series") -> bool:
 def _date(name: str) -> Description:
     return Description(
         Kind.DATE,
-        f"Column {name!r} holds dates. Exclude it, turn it into a number, or use it through "
-        f"time={name!r} or seasons={{{name!r}: 'month'}}.",
+        say(
+            "Column {name!r} holds dates. Exclude it{how}, turn it into a number, or use it "
+            "through {time=} or {seasons=}.",
+            name=name,
+            how=WITH_DROP,
+            time=name,
+            seasons={name: "month"},
+        ),
     )
 
 
@@ -131,8 +147,13 @@ def _describe_text(
     if mostly_distinct or (levels > MAX_TEXT_LEVELS and not declared):
         return Description(
             Kind.ID,
-            f"Column {name!r} has {levels:,} different values in {rows:,} rows, so it looks like "
-            "an ID or a name. Exclude it, or if it is a factor, put it in C() in a formula.",
+            say(
+                "{count}, so it looks like an ID or a name. Exclude it{how}, or if it is a "
+                "factor, put it in C() in {formula}.",
+                count=f"Column {name!r} has {levels:,} different values in {rows:,} rows",
+                how=WITH_DROP,
+                formula=Advice("a formula", "--formula"),
+            ),
         )
     return Description(Kind.FACTOR)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from miqp_select.errors import InputError, listing, suggestion
+from miqp_select.errors import Advice, InputError, Option, listing, say, suggestion
 
 
 def is_several(value: Any) -> bool:
@@ -42,7 +42,13 @@ def as_names(argument: str, value: Any, ordered: Sequence[str]) -> list[str]:
 def as_pairs(argument: str, value: Any, ordered: Sequence[str]) -> list[list[str]]:
     pairs = [as_names(argument, pair, ordered) for pair in as_list(value)]
     if any(len(set(pair)) != 2 or len(pair) != 2 for pair in pairs):
-        raise InputError(f"{argument}={value!r}: give a list of pairs, such as [('a', 'b')].")
+        raise InputError(
+            say(
+                "{given}: give {pairs}.",
+                given=Option(argument, value),
+                pairs=Advice("a list of pairs, such as [('a', 'b')]", "two names each time"),
+            )
+        )
     return pairs
 
 
@@ -70,7 +76,13 @@ def find(argument: str, name: str, known: Collection[str], what: str = "term") -
     found = match(name, known)
     if found is None or (what == "column" and found != name):
         hint = suggestion(name, known) or f" There are: {listing(dict.fromkeys(known))}."
-        raise InputError(f"{argument}: there is no {what} {name!r}.{hint}")
+        raise InputError(
+            say(
+                "{argument}: {fault}",
+                argument=Option(argument),
+                fault=f"there is no {what} {name!r}.{hint}",
+            )
+        )
     return found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.design import Sample
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import WITH_DROP, Advice, InputError, listing, say
 from miqp_select.terms import values
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.expressions import Call, Expression, Variable
@@ -51,8 +51,12 @@ def usable_rows(
         weights = _vector(table, "weights", weights, gaps)[1]
         if (bad := (weights < 0) | np.isinf(weights)).any():
             raise InputError(
-                f"{table.label}: weights has {weights[bad.argmax()]:g} at "
-                f"{table.row(int(bad.argmax()))}. Give finite weights of 0 or more."
+                say(
+                    "{label}: weights has {weight:g} at {row}. Give finite weights of 0 or more.",
+                    label=table.label,
+                    weight=weights[bad.argmax()],
+                    row=table.row(int(bad.argmax())),
+                )
             )
         wanted = weights != 0
     notes = []
@@ -118,13 +122,28 @@ def _dropped(
     if missing == "raise":
         first = worst_first[0]
         raise InputError(
-            f"{table.label}: {first!r} is missing (NaN) at {table.row(int(gaps[first].argmax()))}. "
-            f"Columns with gaps: {columns}. Fill them in, exclude them, or pass missing='drop'."
+            say(
+                "{label}: {first!r} is missing (NaN) at {row}. Columns with gaps: {columns}. "
+                "Fill them in, exclude them{how}, or pass {missing=}.",
+                label=table.label,
+                first=first,
+                row=table.row(int(gaps[first].argmax())),
+                columns=columns,
+                how=WITH_DROP,
+                missing="drop",
+            )
         )
     if missing is None and total > lost > total / 2:
         raise InputError(
-            f"{table.label}: {lost:,} of {total:,} rows have gaps, in {columns}. Exclude those "
-            "columns, or pass missing='drop' to fit the rest. If a level is spelt None or NA, read "
-            "the file with keep_default_na=False and na_values=['']."
+            say(
+                "{count} Exclude those columns{how}, or pass {missing=} to fit the rest.{spelt}",
+                count=f"{table.label}: {lost:,} of {total:,} rows have gaps, in {columns}.",
+                how=WITH_DROP,
+                missing="drop",
+                spelt=Advice(
+                    " If a level is spelt None or NA, read the file with "
+                    "keep_default_na=False and na_values=['']."
+                ),
+            )
         )
     return f"{table.label}: dropped {lost:,} of {total:,} rows for gaps in {columns}."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.errors import InputError, suggestion
+from miqp_select.errors import InputError, Row, say, suggestion
 from miqp_select.terms import values
 from miqp_select.terms.expressions import ARITHMETIC, SEASONS, Call, Expression
 from miqp_select.terms.kinds import Kind, as_dates, as_numbers, describe
@@ -62,9 +62,9 @@ class Table:
             self._columns[name] = column
         return self._columns[name]
 
-    def row(self, position: int) -> str:
+    def row(self, position: int) -> Row:
         [index] = self.frame.index[position : position + 1].tolist()
-        return f"row {position}" + ("" if str(index) == str(position) else f" (index {index!r})")
+        return Row(int(position), None if str(index) == str(position) else index)
 
     def is_factor(self, expression: Expression) -> bool:
         """Also refuses a column that is neither numbers nor a factor."""
@@ -159,9 +159,12 @@ class Table:
                 bad &= ~mask[rows]
         if bad.any():
             raise InputError(
-                f"{self.label}: {name!r} is {numbers[bad.argmax()]} at "
-                f"{self.row(rows[bad.argmax()])}, and must be finite. Correct or remove such rows, "
-                "or leave that term out."
+                say(
+                    "{what} at {row}, and must be finite. Correct or remove such rows, or leave "
+                    "that term out.",
+                    what=f"{self.label}: {name!r} is {numbers[bad.argmax()]}",
+                    row=self.row(rows[bad.argmax()]),
+                )
             )
 
     @functools.cached_property
@@ -179,9 +182,13 @@ class Table:
             keys = pd.Index(self._series * self.n + self.periods)
             if not keys.is_unique:
                 raise InputError(
-                    f"{self.label}: time={self.time!r} repeats at "
-                    f"{self.row(keys.duplicated().argmax())}, so lags are ambiguous. Remove the "
-                    "repeats, or name the column that tells series apart in panel=."
+                    say(
+                        "{label}: {time=} repeats at {row}, so lags are ambiguous. Remove the "
+                        "repeats, or name the column that tells series apart in {panel=}.",
+                        label=self.label,
+                        time=self.time,
+                        row=self.row(keys.duplicated().argmax()),
+                    )
                 )
             found = keys.get_indexer(keys - int(min(steps, self.n)))
             self._earlier[steps] = np.where(self.periods >= steps, found, -1)
@@ -197,8 +204,13 @@ class Table:
         codes = pd.factorize(column, sort=True)[0]
         if (codes < 0).any():
             raise InputError(
-                f"{self.label}: {name!r} has a gap at {self.row(codes.argmin())}, which leaves "
-                "that row with no place in time. Fill it in, or remove the row."
+                say(
+                    "{label}: {name!r} has a missing value at {row}, which leaves that row with "
+                    "no place in time. Fill it in, or remove the row.",
+                    label=self.label,
+                    name=name,
+                    row=self.row(codes.argmin()),
+                )
             )
         return codes
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
 
 
 def is_frame(data: Any) -> bool:
@@ -90,8 +90,12 @@ def split(n: int, validation: Any) -> tuple[Ints, Ints]:
         order = np.random.default_rng(0).permutation(n)
     if not 0 < count < n:
         raise InputError(
-            f"validation={validation!r} must leave some of the {n:,} usable rows on each side. "
-            "Give a share between 0 and 1, or a whole number of last rows."
+            say(
+                "{validation=} must leave some of the {n:,} usable rows on each side. Give a "
+                "share between 0 and 1, or a whole number of last rows.",
+                validation=validation,
+                n=n,
+            )
         )
     return np.sort(order[:-count]), np.sort(order[-count:])
 
