@@ -34,6 +34,12 @@ _SPELLINGS = {
     "methods": Spelling("A,B", form="names"),
     "weights": Spelling("COLUMN", str, help="The column of weights."),
     "offset": Spelling("COLUMN", str, help="A column that is added to the linear predictor."),
+    "missing": Spelling(
+        "drop|raise|impute",
+        str,
+        help="Rows with missing values. By default up to half are dropped.",
+    ),
+    "family": Spelling("NAME", str, help="gaussian, binomial, poisson or quasipoisson."),
     "event": Spelling("LEVEL", str),
     "validation": Spelling(
         "FILE|SHARE|N",

@@ -1,6 +1,7 @@
 """The commands that search, and how they hand over what they found."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path as File
 from typing import Any
 
@@ -95,7 +96,8 @@ def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFr
                 table = table.assign(overall_status=str(found.status))
             later.callback(write_table, table, output.table)
         if task.save:
-            later.callback(save, model, task.save)
+            options = (*model.options, ("reading", task.reading))
+            later.callback(save, replace(model, options=options), task.save)
         for text in notes:
             note(in_flags(text))
         if output.as_json:

@@ -32,6 +32,7 @@ class Task:
     options: dict[str, Any]
     output: Output
     save: Path | None = None
+    reading: dict[str, Any] | None = None  # how the file was read, for predict to do likewise
 
     @contextlib.contextmanager
     def running(self) -> Iterator[dict[str, Any]]:
@@ -74,7 +75,7 @@ def read_training(
     for name in names(columns.factors, sheet.frame.columns):
         find("--factors", name, list(sheet.frame), "column")
         sheet.frame[name] = sheet.frame[name].astype("category")
-    for name in sheet.frame.columns.intersection(list(coded)):
+    for name in set(sheet.frame.columns.drop_duplicates(keep=False)) & set(coded):
         codes = sorted(sheet.frame[name].dropna().unique(), key=_code_order)
         sheet.frame[name] = pd.Categorical(sheet.frame[name], codes)
     if columns.target is not None:
@@ -121,11 +122,11 @@ def prepare(
         if path.exists() and path.samefile(file):
             raise InputError(f"--{role} {path} is the training file. Give rows that it lacks.")
         levels = _levels(frame.drop(columns=dropped, errors="ignore"), coded)
-        other = read(path, reading, levels, list(frame))
+        other = read(path, reading, levels, list(frame), sheet.remembered)
         other.check(used)
         options[role] = other.frame
     arguments = (frame, columns.target) if formula is None else (formula, frame)
-    return Task(frame, arguments, options, output, save)
+    return Task(frame, arguments, options, output, save, sheet.remembered)
 
 
 def read_options(given: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:

@@ -77,11 +77,11 @@ def either(wanted: str, *checks: Check) -> Check:
     return Check(schema, wanted, tuple(name for check in checks for name in check.choices))
 
 
-def several(wanted: str, item: Check | None = None) -> Check:
+def several(wanted: str, item: Check | None = None, most: int | None = None) -> Check:
     """A list, or anything else that can be read as one: a tuple, a set, an array or an index."""
     inner = schemas.any_schema() if item is None else item.schema
     each = schemas.no_info_before_validator_function(_scalar, inner)
-    return Check(schemas.list_schema(each), wanted)
+    return Check(schemas.list_schema(each, max_length=most), wanted)
 
 
 def by_name(wanted: str) -> Check:

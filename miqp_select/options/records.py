@@ -43,8 +43,8 @@ CRITERION = either(
     number(),
 )
 _ALL_OR_NAMES = either("True, False, or names", SWITCH, NAMES)
-_PAIRS = several("a list of pairs, such as [('a', 'b')]")
-_SETS = several("a list of sets, such as [['a', 'b']]")
+_PAIRS = several("a list of pairs, such as [('a', 'b')]", several("", NAMES))
+_SETS = several("a list of sets, such as [['a', 'b']]", several("", NAMES))
 _ONE_OR_BY_NAME = "a number, or a dict from name to number"
 
 
@@ -265,7 +265,7 @@ class CoefficientConstraints(Record):
     coef_bounds: Bounds | Mapping[Any, Bounds] | None = option(
         None,
         "Lower and upper limits, for all coefficients or by name. They hold for chosen terms.",
-        either("(lower, upper), or a dict of such pairs", by_name(""), several("")),
+        either("(lower, upper), or a dict of such pairs", by_name(""), several("", most=2)),
     )
     coef_sum: float | None = option(
         None, "The coefficients add up to this, the intercept apart.", number(-math.inf)

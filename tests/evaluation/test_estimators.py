@@ -1,8 +1,15 @@
+import inspect
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from miqp_select import InputError, best_subset
@@ -84,3 +91,40 @@ def test_gaps_raise_in_frames_too(frame):
 def test_misplaced_options_are_refused(arrays, options):
     with pytest.raises(InputError, match=repr(*options)):
         BestSubsetRegressor(options=options).fit(*arrays)
+
+
+def test_any_option_can_be_grid_searched(arrays):
+    X = arrays[0]
+    grid = {"interactions": [False, True], "hierarchy": ["strong", "none"]}
+    search = GridSearchCV(BestSubsetRegressor(1), grid, cv=2).fit(X, X[:, 2] * X[:, 5])
+    assert search.best_params_ == {"interactions": True, "hierarchy": "none"}
+
+
+def test_the_constructor_takes_the_options_of_the_function():
+    lacking = inspect.signature(best_subset).parameters.keys() - BestSubsetRegressor().get_params()
+    assert lacking == {"X", "y", "data", "weights", "event"}
+    with pytest.raises(InputError, match="Did you mean 'powers'"):
+        BestSubsetCV(power=2)
+
+
+def test_an_option_is_not_given_twice(arrays):
+    with pytest.raises(InputError, match="'powers'"):
+        BestSubsetRegressor(powers=2, options={"powers": 3}).fit(*arrays)
+
+
+@pytest.mark.parametrize("estimator", [BestSubsetRegressor(2), BestSubsetCV(3, cv=3)])
+def test_sparse_one_hot_columns(estimator):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"g": np.arange(90) % 9, "x": rng.normal(size=90)})
+    y = 4 * (X.g == 3) + 2 * X.x + rng.normal(size=90) / 10
+    coder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
+    coded = coder.fit_transform(X)
+    assert sparse.issparse(coded)
+    expected = clone(estimator).fit(coded.toarray(), y).predict(coded.toarray())
+    assert make_pipeline(coder, estimator).fit(X, y).predict(X) == pytest.approx(expected)
+    assert estimator.support_[[3, 9]].all()
+
+
+def test_a_sparse_matrix_too_large_to_fill_in_is_refused():
+    with pytest.raises(InputError, match="the limit is"):
+        BestSubsetRegressor().fit(sparse.eye(50_000), np.arange(50_000))
