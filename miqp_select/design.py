@@ -36,6 +36,9 @@ class Coding(Protocol):
     def encode(self, data: Any, columns: Sequence[int]) -> Floats:
         """Those columns alone, one row for each row of `data`, in order."""
 
+    def offset_of(self, data: Any, offset: Any = None) -> Floats | None:
+        """What each row's linear predictor starts from, if the model has an offset."""
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -51,6 +54,8 @@ class Schema:
     notes: tuple[str, ...] = ()
     # Terms with a level that only test rows have, and why a model with one has no test error.
     untestable: tuple[tuple[int, str], ...] = ()
+    family: str = "gaussian"
+    event: str | None = None  # the level of the response that is coded as 1
 
     @property
     def included(self) -> list[int]:
@@ -69,16 +74,17 @@ class Sample(NamedTuple):
     """Rows that are finite in every candidate's columns, with positive weights if any."""
 
     X: Floats
-    y: Floats
+    y: Floats  # with the offset still in it
     weights: Floats | None
+    offset: Floats | None = None
 
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
     def take(self, rows: Ints | slice) -> "Sample":
-        weights = None if self.weights is None else self.weights[rows]
-        return Sample(self.X[rows], self.y[rows], weights)
+        parts: list[Any] = [None if part is None else part[rows] for part in self]
+        return Sample(*parts)
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,26 @@ class Design:
     validation: Sample | None = None
     test: Sample | None = None
     is_part: bool = False  # a fold or a subsample, in which a forced term may lose its rank
+    new_in_test: Mask | None = None  # the test rows with a level that no model is fitted on
+    periods: Ints | None = None  # of each training row, in order, if the rows are in time
 
     def take(self, rows: Ints) -> "Design":
         """The same candidates on some of the training rows."""
-        train = self.train.take(rows)
-        return replace(self, train=train, rows=self.rows[rows], test=None, is_part=True)
+        return replace(
+            self,
+            train=self.train.take(rows),
+            rows=self.rows[rows],
+            test=None,
+            new_in_test=None,
+            is_part=True,
+            periods=None if self.periods is None else self.periods[rows],
+        )
+
+    def aligned(self, sample: Sample) -> Sample:
+        """Other rows of the same candidates, coded as this design's training rows are."""
+        return sample
+
+    def fold(self, train: Ints, held: Ints) -> tuple["Design", Sample]:
+        """The design on some of the training rows, and others to score it on."""
+        part = self.take(train)
+        return part, part.aligned(self.train.take(held))

@@ -231,7 +231,7 @@ def _formula_columns(
 
     found = parse(formula, columns, not_in_dot)
     response = sources(found.response.expression)
-    plain, coded = set(response), set()
+    plain, coded = response.union(*map(sources, found.offsets)), set()
     for variable in (variable for product in found.products for variable in product):
         match variable.expression:
             case Call("C", (str(name),)):

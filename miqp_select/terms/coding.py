@@ -5,14 +5,15 @@ The description is plain data, so the same one fits, predicts, and is saved with
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from miqp_select.arrays import Floats, Ints
+from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import InputError, say
 from miqp_select.terms import values
-from miqp_select.terms.expressions import Expression
+from miqp_select.terms.expressions import Call, Expression
 
 if TYPE_CHECKING:
     from miqp_select.terms.table import Table
@@ -47,6 +48,10 @@ class TermCoding:
     weights: str | None = None
     time: str | None = None
     panel: str | None = None
+    family: str = "gaussian"
+    outcomes: tuple[str, ...] = ()  # the levels of the response that are coded as 0 and 1
+    offsets: tuple[Expression, ...] = ()  # which add up
+    offset_apart: bool = False  # whether a vector, which no data holds, was added to them
 
     def encode(self, data: Any, columns: Sequence[int]) -> Floats:
         """A row has NaN where a column that it needs has a gap."""
@@ -54,6 +59,35 @@ class TermCoding:
             return picked
         table = self.read("The data", data)
         return self.strictly(table, np.arange(table.n), columns)
+
+    def offset_of(self, data: Any, offset: Any = None) -> Floats | None:
+        """`offset` is a number, a vector or a column's name. See `offset_parts`."""
+        if not (parts := self.offset_parts("The data", offset)):
+            return None
+        table = self.read("The data", data)
+        total = np.zeros(table.n)
+        for part in parts:
+            total += table.vector("offset", part)
+        read = [part for part in parts if isinstance(part, str | Call)]
+        if not self.offset_apart and offset is None:
+            table.check_finite("offset", total, np.arange(table.n), read)
+        return total
+
+    def offset_parts(self, label: str, given: Any) -> tuple[Any, ...]:
+        """What is `given` stands for the fit's vector if it had one, or else for the whole."""
+        if given is None:
+            if self.offset_apart:
+                template = (
+                    "{label} needs an offset, since the model was fitted with a vector as "
+                    "{offset=}. Give one for these rows too: as {offset=}, or in held-out rows as "
+                    "(X, y, weights, offset)."
+                )
+                raise InputError(say(template, label=label))
+            return self.offsets
+        if not (self.offsets or self.offset_apart):
+            raise InputError(f"{label} comes with an offset, but the model has none. Leave it out.")
+        given = float(given) if isinstance(given, Real) else given
+        return (*self.offsets, given) if self.offset_apart else (given,)
 
     def read(self, label: str, data: Any) -> "Table":
         """Other data, with its columns named as in the fit."""
@@ -92,6 +126,13 @@ class TermCoding:
                 )
             )
         return matrix
+
+    def unknown(self, table: "Table", rows: Ints) -> Mask:
+        """The rows with a level, or a combination of levels, that has no column."""
+        found = np.zeros(len(rows), bool)
+        for index in {column.crossing for column in self.columns if column.crossing is not None}:
+            found |= _locate(self.crossings[index], table, rows)[0] == -1
+        return found
 
     def compute(
         self, table: "Table", rows: Ints, columns: Sequence[int]

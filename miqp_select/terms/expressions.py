@@ -1,7 +1,7 @@
 """Variables as data: a column's name, a number, or one of a fixed set of functions of those."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -60,6 +60,14 @@ def key_of(product: Product) -> frozenset[Any]:
     return frozenset(variable.key for variable in product)
 
 
+def distinct(products: Iterable[Product]) -> list[Product]:
+    """Each product once, as it was first spelt."""
+    found: dict[frozenset[Any], Product] = {}
+    for product in products:
+        found.setdefault(key_of(product), product)
+    return list(found.values())
+
+
 def sources(expression: Expression, lagged: bool = True) -> set[str]:
     """The columns that it reads, with or without those that it reads only at a lag."""
     if not isinstance(expression, Call):
@@ -67,6 +75,12 @@ def sources(expression: Expression, lagged: bool = True) -> set[str]:
     if expression.function == "lag" and not lagged:
         return set()
     return set().union(*(sources(argument, lagged) for argument in expression.arguments))
+
+
+def has_lag(expression: Expression) -> bool:
+    return isinstance(expression, Call) and (
+        expression.function == "lag" or any(map(has_lag, expression.arguments))
+    )
 
 
 def exponents(product: Product) -> Counter[Any]:

@@ -1,7 +1,7 @@
 """From a formula to its response and its products of variables.
 
-formulaic works out which terms there are. It evaluates nothing: what is inside a term is read into
-an Expression, so a formula runs no code.
+formulaic reads the syntax, and the operators mean what they do in R. Nothing is evaluated: what is
+inside a variable is read into an Expression, so a formula runs no code.
 """
 
 import ast
@@ -9,15 +9,13 @@ import functools
 import itertools
 import keyword
 import math
-import operator
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
-from formulaic.parser.types import Factor, Operator, OrderedSet, Term
+from formulaic.parser.types import ASTNode, FormulaParser, Operator, OperatorResolver, Token
 
 from miqp_select.errors import InputError, listing
 from miqp_select.terms.expressions import (
@@ -26,6 +24,7 @@ from miqp_select.terms.expressions import (
     Expression,
     Product,
     Variable,
+    distinct,
     key_of,
     sources,
 )
@@ -47,7 +46,7 @@ _OPERATORS = {
     ast.NotEq: "not_equal",
 }
 _INSTEAD = {
-    "offset": "Subtract it from the response, as in I(y - z) ~ x.",
+    "offset": "Add it as a term of its own, as in y ~ x + offset(z).",
     "poly": "Write x + I(x**2), or use powers=.",
     "factor": "Write C(x).",
     "Q": "Put the name in backticks.",
@@ -59,6 +58,15 @@ class Formula(NamedTuple):
     response: Variable
     products: list[Product]
     intercept: bool
+    offsets: list[Expression]
+
+
+class _Terms(NamedTuple):
+    """What a part of a formula stands for."""
+
+    products: list[Product]
+    intercept: bool | None = None  # the last word on it, if there is one
+    offsets: tuple[Expression, ...] = ()
 
 
 def parse(text: str, columns: Collection[str], reserved: Collection[Any]) -> Formula:
@@ -77,31 +85,89 @@ class _Reader:
     def __init__(self, columns: Collection[str]) -> None:
         self.columns = columns
         self.quoted: list[str] = []
-        self.variables: dict[str, Variable] = {}
+        self.dot: list[Product] = []
 
     def formula(self, text: str, reserved: Collection[Any]) -> Formula:
         # Quoted names are set aside first, so that nothing in them is taken for syntax. Python
         # would read the ^ in I(x^2) as "exclusive or", with the wrong precedence.
         bare = re.sub(r"`([^`]*)`", lambda found: self.alias(found[1]), text).replace("^", "**")
-        operators = _Operators(self.product)
-        flags = DefaultFormulaParser.FeatureFlags.TWOSIDED
-        tree: Any = DefaultFormulaParser(operators, feature_flags=flags).get_ast(bare)
-        if len(getattr(tree, "args", ())) != 2 or tree.operator.symbol != "~":
+        tree = FormulaParser(_Operators()).get_ast(bare)
+        if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(tree.args) != 2:
             raise InputError(f"The formula {text!r} has no response. Write it as 'y ~ a + b'.")
-        left = [self.product(term) for term in tree.args[0].to_terms(context={})]
-        if len(left) != 1 or len(left[0]) != 1:
+        left = self.terms(tree.args[0])
+        if [len(product) for product in left.products] != [1] or any(left[1:]):
             raise InputError(
                 f"The formula {text!r} must have one response. Put arithmetic in I(), as in "
                 "I(y - z) ~ x."
             )
-        response = left[0][0]
+        [[response]] = left.products
         taken = {*sources(response.expression), *reserved}
-        operators.dot += [self.alias(name) for name in self.columns if name not in taken]
-        products = [self.product(term) for term in tree.args[1].to_terms(context={})]
-        return Formula(response, sorted(filter(None, products), key=len), () in products)
+        self.dot = [(Variable(name, name),) for name in self.columns if name not in taken]
+        products, intercept, offsets = self.terms(tree.args[1])
+        return Formula(response, sorted(products, key=len), intercept is not False, list(offsets))
+
+    def terms(self, node: Any) -> _Terms:
+        if isinstance(node, Token):
+            return self.leaf(node)
+        symbol = node.operator.symbol
+        if symbol in ("+", "-"):
+            return self.sum(node)
+        if symbol == ".":
+            check_terms(len(self.dot), "The formula")
+            return _Terms(self.dot)
+        if symbol == "~":
+            raise SyntaxError("it has a second ~")
+        left = self.terms(node.args[0])
+        right = _Terms([]) if symbol == "**" else self.terms(node.args[1])
+        if left.offsets or right.offsets:
+            raise InputError(f"The formula crosses an offset with a term. {_INSTEAD['offset']}")
+        if symbol == "**":
+            products = _power(left.products, node.args[1])
+        else:
+            products = _crossed(symbol, left.products, right.products)
+        return _Terms(products, left.intercept if right.intercept is None else right.intercept)
+
+    def sum(self, node: Any) -> _Terms:
+        """In a loop, since a sum may have more terms than Python's stack has room for."""
+        signed = []
+        while isinstance(node, ASTNode) and node.operator.symbol in ("+", "-"):
+            *before, last = node.args
+            signed.append((node.operator.symbol == "+", last))
+            node = before[0] if before else None
+        products: dict[frozenset[Any], Product] = {}
+        offsets: dict[Expression, None] = {}
+        intercept = None
+        for adds, part in [(True, node)] * (node is not None) + signed[::-1]:
+            terms = self.terms(part)
+            if terms.offsets and not adds:
+                raise InputError("The formula subtracts an offset. Write + offset(-z).")
+            for product in terms.products:
+                if adds:
+                    products.setdefault(key_of(product), product)
+                else:
+                    products.pop(key_of(product), None)
+            intercept = intercept if terms.intercept is None else terms.intercept == adds
+            offsets |= dict.fromkeys(terms.offsets)
+        return _Terms(list(products.values()), intercept, tuple(offsets))
+
+    def leaf(self, token: Token) -> _Terms:
+        if token.kind == Token.Kind.VALUE and token.token in ("0", "1"):
+            return _Terms([], token.token == "1")
+        name = self.restored(token.token)
+        if token.kind == Token.Kind.NAME:
+            return _Terms([(Variable(name, self.column(name)),)])
+        match node := ast.parse(token.token, mode="eval").body:
+            case ast.Call(ast.Name("offset"), [argument], []):
+                return _Terms([], None, (self.expression(argument),))
+        if not sources(expression := self.expression(node)):
+            raise InputError(
+                f"The formula has the constant {name} as a variable. Put arithmetic in I(), "
+                "and put a name that starts with a digit in backticks."
+            )
+        return _Terms([(Variable(name, expression),)])
 
     def alias(self, name: str) -> str:
-        """One spelling for each name, so that formulaic sees when two are the same."""
+        """One spelling for each name, which formulaic and Python can both read."""
         if unicodedata.is_normalized("NFKC", name) and all(
             re.fullmatch(r"\w+", part) and part.isidentifier() and not keyword.iskeyword(part)
             for part in name.split(".")
@@ -113,24 +179,6 @@ class _Reader:
 
     def restored(self, text: str) -> str:
         return _ALIAS.sub(lambda found: self.quoted[int(found[1])], text)
-
-    def product(self, term: Term) -> Product:
-        return tuple(self.variable(factor) for factor in term.factors if factor.expr != "1")
-
-    def variable(self, factor: Factor) -> Variable:
-        if factor.expr not in self.variables:
-            name = self.restored(factor.expr)
-            if factor.eval_method == Factor.EvalMethod.LOOKUP:
-                expression: Expression = self.column(name)
-            else:
-                expression = self.expression(ast.parse(factor.expr, mode="eval").body)
-            if not sources(expression):
-                raise InputError(
-                    f"The formula has the constant {name} as a variable. Put arithmetic in I(), "
-                    "and put a name that starts with a digit in backticks."
-                )
-            self.variables[factor.expr] = Variable(name, expression)
-        return self.variables[factor.expr]
 
     def column(self, name: str) -> str:
         return find("The formula", name, self.columns, "column")
@@ -167,59 +215,55 @@ class _Reader:
         raise InputError(f"The formula has {written}, which is not supported. {instead}")
 
 
-class _Operators(DefaultOperatorResolver):
-    """formulaic's operators, made to refuse what they would ignore or take hours over."""
-
-    def __init__(self, product: Callable[[Term], Product]) -> None:
-        super().__init__()
-        self.product = product
-        self.dot: list[str] = []
+class _Operators(OperatorResolver):
+    """R's operators, with R's precedence."""
 
     @property
     def operators(self) -> list[Operator]:
-        return [self._guarded(original) for original in super().operators]
+        binary = {"~": 0, "+": 1, "-": 1, "*": 2, "/": 2, "in": 3, ":": 4}
+        return [
+            *(Operator(s, arity=2, precedence=p, associativity="left") for s, p in binary.items()),
+            *(Operator(s, arity=1, precedence=5, fixity="prefix") for s in "+-"),
+            Operator("~", arity=1, precedence=0, fixity="prefix"),
+            Operator("**", arity=2, precedence=6, associativity="right"),
+            Operator(".", arity=0, precedence=7, fixity="postfix"),
+        ]
 
-    def _guarded(self, original: Operator) -> Operator:
-        def dot() -> OrderedSet[Term]:
-            check_terms(len(self.dot), "The formula")
-            return OrderedSet(Term([Factor(name, eval_method="lookup")]) for name in self.dot)
-
-        def minus(*sides: OrderedSet[Term]) -> Any:
-            removed = {key_of(self.product(term)) for term in sides[-1]}
-            kept = sides[0] if len(sides) == 2 else ()
-            return OrderedSet(term for term in kept if key_of(self.product(term)) not in removed)
-
-        def cross(left: OrderedSet[Term], right: OrderedSet[Term]) -> Any:
-            if not left or not right:
-                raise InputError(f"The formula has no terms on one side of {original.symbol!r}.")
-            if original.symbol in ("*", ":"):
-                check_terms(len(left) * len(right) // 2, "The formula")  # a:b is also b:a
-            return original.to_terms(left, right)
-
-        ours: dict[str, Callable[..., Any]] = {".": dot, "-": minus, "**": _power}
-        ours |= dict.fromkeys(("*", ":", "/", "in"), cross)
-        if original.symbol not in ours:
-            return original
-        return Operator(
-            original.symbol,
-            arity=original.arity,
-            precedence=original.precedence,
-            associativity=original.associativity,
-            fixity=original.fixity,
-            to_terms=ours[original.symbol],
-        )
+    def resolve(self, token: Token) -> Any:
+        """Operators that follow each other, as in y ~ -1, arrive as one token."""
+        first, *signs = re.findall(r"\*\*|\w+|.", token.token)
+        yield token, sorted(self._resolve(token, first)[1], key=lambda op: -op.arity)
+        for sign in signs:
+            yield token, [op for op in self._resolve(token, sign)[1] if op.arity == 1]
 
 
-def _power(terms: OrderedSet[Term], exponent: OrderedSet[Term]) -> OrderedSet[Term]:
-    """Combinations, counted first. formulaic would go through every ordering of each."""
-    written = " + ".join(map(str, exponent))
-    if not written.isdecimal() or not int(written) or len(terms) < 2:
+def _crossed(symbol: str, left: list[Product], right: list[Product]) -> list[Product]:
+    if not left or not right:
+        raise InputError(f"The formula has no terms on one side of {symbol!r}.")
+    if symbol == "in":
+        return distinct(_joined([product, *right]) for product in left)
+    if symbol == "/":
+        return distinct([*left, *(_joined([*left, product]) for product in right)])
+    check_terms(len(left) * len(right) // 2, "The formula")  # a:b is also b:a
+    pairs = map(_joined, itertools.product(left, right))
+    return distinct([*left, *right, *pairs] if symbol == "*" else pairs)
+
+
+def _power(products: list[Product], exponent: Any) -> list[Product]:
+    """Combinations, counted before they are made."""
+    written = exponent.token if isinstance(exponent, Token) else ""
+    if not written.isdecimal() or not int(written) or len(products) < 2:
         raise InputError(
             "In a formula, (a + b)^2 crosses two or more terms, up to a whole order. For the "
             "power of a variable, write I(x**2)."
         )
-    orders = range(1, min(int(written), len(terms)) + 1)
-    for count in itertools.accumulate(math.comb(len(terms), order) for order in orders):
+    orders = range(1, min(int(written), len(products)) + 1)
+    for count in itertools.accumulate(math.comb(len(products), order) for order in orders):
         check_terms(count, "The formula")
-    chosen = (some for order in orders for some in itertools.combinations(terms, order))
-    return OrderedSet(functools.reduce(operator.mul, some) for some in chosen)
+    chosen = (some for order in orders for some in itertools.combinations(products, order))
+    return distinct(map(_joined, chosen))
+
+
+def _joined(products: Iterable[Product]) -> Product:
+    """Each variable once: a:a is a."""
+    return tuple(variable for (variable,) in distinct((v,) for p in products for v in p))

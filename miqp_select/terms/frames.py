@@ -8,18 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miqp_select.design import MAX_COLUMNS, Design, Rule, Sample, Schema, Term
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import InputError, listing, say
 from miqp_select.options import Options
 from miqp_select.terms import values
 from miqp_select.terms.candidates import Coder, parents, without
 from miqp_select.terms.coding import Column, TermCoding
 from miqp_select.terms.expansions import expand
-from miqp_select.terms.expressions import Product, Variable, key_of, name_of, sources
+from miqp_select.terms.expressions import (
+    Expression,
+    Product,
+    Variable,
+    distinct,
+    has_lag,
+    key_of,
+    name_of,
+    sources,
+)
 from miqp_select.terms.limits import MAX_CELLS, check_terms
 from miqp_select.terms.names import as_items, find
 from miqp_select.terms.rules import assemble, excluded_names
-from miqp_select.terms.samples import Rows, other_rows, usable_rows
+from miqp_select.terms.samples import Rows, other_rows, outcomes, usable_rows
 from miqp_select.terms.table import Table
+from miqp_select.terms.values import Vectors
 
 
 class _Request(NamedTuple):
@@ -71,7 +81,14 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
     label = "The data" if isinstance(X, str) or isinstance(y, str) else "X"
     table = Table(label, data, options.terms.time, options.terms.panel)
     weights = options.data.weights if isinstance(options.data.weights, str) else None
-    roles = {"weights": weights, "time": options.terms.time, "panel": options.terms.panel}
+    offset = options.data.offset if isinstance(options.data.offset, str) else None
+    offsets: list[Expression] = [] if offset is None else [offset]
+    roles = {
+        "weights": weights,
+        "offset": offset,
+        "time": options.terms.time,
+        "panel": options.terms.panel,
+    }
     reserved = [find(k, str(v), table.names, "column") for k, v in roles.items() if v is not None]
     if isinstance(options.terms.seasons, Mapping):
         reserved += [name for name, _ in as_items("seasons", options.terms.seasons, table.names)]
@@ -80,7 +97,9 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
     if isinstance(X, str):
         from miqp_select.terms.formulas import parse
 
-        y, products, intercept = parse(X, table.names, reserved)
+        formula = parse(X, table.names, reserved)
+        y, products, intercept = formula.response, formula.products, formula.intercept
+        offsets += formula.offsets
     else:
         if isinstance(y, str):
             y = Variable(y, find("y", y, table.names, "column"))
@@ -90,7 +109,17 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
     response = y.expression if isinstance(y, Variable) else None
     named = values.is_frame(data)
     coding = TermCoding(
-        (), (), positions, named, response, weights, options.terms.time, options.terms.panel
+        columns=(),
+        positions=positions,
+        named=named,
+        response=response,
+        weights=weights,
+        time=options.terms.time,
+        panel=options.terms.panel,
+        family=options.data.family,
+        outcomes=outcomes(table, y, options.data.family, options.data.event),
+        offsets=tuple(offsets),
+        offset_apart=offset is None and options.data.offset is not None,
     )
     return _Request(table, y, products, intercept and bool(options.terms.fit_intercept), coding)
 
@@ -101,7 +130,8 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
     products, unknown = without(wanted, excluded, table.names)
     _check_width(len(products))
     _check_variables(request, products)
-    train, validation, test = _rows(request, products, options)
+    in_time = _in_time(coding, products, options)
+    train, validation, test = _rows(request, products, in_time, options)
 
     coder = Coder([train, validation] if validation else [train], request.intercept, options)
     whole = {key_of(product): name_of(product) for product in products}
@@ -129,7 +159,22 @@ def _design(request: _Request, excluded: list[str], options: Options) -> Design:
     schema = Schema(response, inputs, names, terms, rules, request.intercept, coding)
     if validation and not options.terms.split_factors:
         schema = _without_new_combinations(schema, coding, train)
-    return _coded(coding, schema, train, validation, test)
+    notes = values.family_notes(response, train.y[train.positions], coding.family)
+    event = coding.outcomes[1] if coding.outcomes else None
+    if event is not None:
+        template = "The event is {name} = {level!r}: the model gives its probability. For {other!r}"
+        fields = {"name": response, "level": event, "other": coding.outcomes[0]}
+        notes += (say(template + ", pass {event=}.", event=coding.outcomes[0], **fields),)
+    schema = replace(schema, notes=(*schema.notes, *notes), family=coding.family, event=event)
+    design = _coded(coding, schema, train, validation, test)
+    return replace(design, periods=table.periods[train.positions]) if in_time else design
+
+
+def _in_time(coding: TermCoding, products: Sequence[Product], options: Options) -> bool:
+    read = [variable.expression for product in products for variable in product]
+    read += [*coding.offsets, coding.response or ""]
+    named = coding.time is not None or coding.panel is not None
+    return named or bool(options.terms.lags) or any(map(has_lag, read))
 
 
 def _wanted(request: _Request, excluded: list[str], options: Options) -> list[Product]:
@@ -139,10 +184,7 @@ def _wanted(request: _Request, excluded: list[str], options: Options) -> list[Pr
         allowed = without(products, excluded, request.table.names)[0]
         mains = [product[0] for product in allowed if len(product) == 1]
         products = products + expand(request.table, mains, request.ordered, options.terms)
-    distinct: dict[frozenset[Any], Product] = {}
-    for product in products:
-        distinct.setdefault(key_of(product), product)
-    return list(distinct.values())
+    return distinct(products)
 
 
 def _check_variables(request: _Request, products: Sequence[Product]) -> None:
@@ -171,26 +213,30 @@ def _check_width(columns: int) -> None:
 
 
 def _rows(
-    request: _Request, products: Sequence[Product], options: Options
+    request: _Request, products: Sequence[Product], in_time: bool, options: Options
 ) -> tuple[Rows, Rows | None, Rows | None]:
     """The training, validation and test rows."""
     table, coding = request.table, request.coding
     needed = [variable.expression for product in products for variable in product]
     missing = options.data.missing or ("raise" if coding.response is None else None)
-    train = usable_rows(table, request.y, options.data.weights, needed, missing)
-    if options.terms.time is not None or options.terms.panel is not None:
+    offset = options.data.offset if coding.offset_apart else None
+    vectors = Vectors(request.y, options.data.weights, offset)
+    train = usable_rows(coding, table, vectors, needed, missing)
+    if in_time:
         # "The last rows" and splitters for time series go by position.
         train = train.take(np.argsort(table.periods[train.positions], kind="stable"))
 
     def other(argument: str) -> Rows | None:
         if (given := getattr(options.data, argument)) is None:
             return None
-        X, y, weights = values.held_out(argument, given)
-        weights = coding.weights if weights is None else weights
-        return other_rows(coding, f"The {argument} data", X, y, weights, needed, missing)
+        X, vectors = values.held_out(argument, given)
+        if vectors.weights is None:
+            vectors = vectors._replace(weights=coding.weights)
+        return other_rows(coding, f"The {argument} data", X, vectors, needed, missing)
 
     if values.is_split(options.data.validation):
-        first, second = values.split(len(train.positions), options.data.validation)
+        periods = table.periods[train.positions] if in_time else None
+        first, second = values.split(len(train.positions), options.data.validation, periods)
         return train.take(first), train.take(second)._replace(notes=()), other("test")
     return train, other("validation"), other("test")
 
@@ -286,4 +332,7 @@ def _coded(
         )
     schema = replace(schema, notes=(*notes, *schema.notes), untestable=tuple(untestable))
     validated = sample(validation) if validation else None
-    return Design(schema, sample(train), train.positions, train.table.n, validated, tested)
+    design = Design(schema, sample(train), train.positions, train.table.n, validated, tested)
+    return (
+        replace(design, new_in_test=coding.unknown(test.table, test.positions)) if test else design
+    )

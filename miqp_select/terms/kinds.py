@@ -70,12 +70,16 @@ def describe(name: str, column: "pd.Series") -> Description:
     )
 
 
+def is_numeric(column: "pd.Series") -> bool:
+    return _held(column) in _NUMERIC
+
+
 def as_numbers(name: str, values: Any) -> Floats:
     """Numbers or booleans as floats, with NaN for missing values."""
     column = values if isinstance(values, pd.Series) else pd.Series(values)
     if column.dtype == float:
         return column.to_numpy()
-    if _held(column) in _NUMERIC:
+    if is_numeric(column):
         return column.to_numpy(float, na_value=np.nan)
     found = describe(name, column)
     if found.kind == Kind.STRAY:

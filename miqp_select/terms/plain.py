@@ -4,6 +4,7 @@ Whatever is out of the ordinary is left to `frames`, which mends it or names the
 """
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from miqp_select.terms import values
 from miqp_select.terms.coding import Column, TermCoding
 from miqp_select.terms.names import find
 from miqp_select.terms.rules import assemble, excluded_names
+from miqp_select.terms.values import Vectors
 
 
 def plain_design(X: Any, y: Any, options: Options) -> Design | None:
@@ -23,6 +25,7 @@ def plain_design(X: Any, y: Any, options: Options) -> Design | None:
         or options.terms.exclude_proxies
         or options.terms.time
         or options.terms.panel
+        or options.data.event is not None
     ):
         return None
     if values.is_frame(X):
@@ -33,7 +36,8 @@ def plain_design(X: Any, y: Any, options: Options) -> Design | None:
     gone = {find("exclude", name, names) for name in excluded_names(options.terms, names)}
     kept = [j for j, name in enumerate(names) if name not in gone]
 
-    if (found := _sample("", len(names), kept, X, y, options.data.weights)) is None:
+    family, vectors = options.data.family, Vectors(y, options.data.weights, options.data.offset)
+    if (found := _sample("", len(names), kept, family, X, vectors)) is None:
         return None
     (train, rows), others = found, {}
     for argument, given in (("validation", options.data.validation), ("test", options.data.test)):
@@ -41,15 +45,21 @@ def plain_design(X: Any, y: Any, options: Options) -> Design | None:
             first, second = values.split(len(rows), given)
             train, others[argument], rows = train.take(first), train.take(second), rows[first]
         elif given is not None:
-            found = _sample(f"{argument} ", len(names), kept, *values.held_out(argument, given))
-            if found is None:
+            found = _sample(
+                f"{argument} ", len(names), kept, family, *values.held_out(argument, given)
+            )
+            if found is None or (found[0].offset is None) != (train.offset is None):
                 return None
             others[argument] = found[0]
 
     candidates = [Term(names[j], (j,), (j,)) for j in kept]
     terms, rules = assemble(candidates, {}, dict.fromkeys(gone, ()), names, options.terms)
     intercept = bool(options.terms.fit_intercept)
-    schema = Schema(values.response_name(y), names, names, terms, rules, intercept, coding)
+    if family != "gaussian" or train.offset is not None:
+        coding = replace(coding, family=family, offset_apart=train.offset is not None)
+    response = values.response_name(y)
+    notes = values.family_notes(response, train.y, family)
+    schema = Schema(response, names, names, terms, rules, intercept, coding, notes, family=family)
     return Design(schema, train, rows, len(X), others.get("validation"), others.get("test"))
 
 
@@ -60,24 +70,33 @@ def _coding(width: int) -> TermCoding:
 
 
 def _sample(
-    prefix: str, width: int, kept: list[int], X: Any, y: Any, weights: Any
+    prefix: str, width: int, kept: list[int], family: str, X: Any, given: Vectors
 ) -> tuple[Sample, Ints] | None:
     """The rows that have weight, and where they stood."""
-    if values.is_frame(X) or y is None or isinstance(y, str) or isinstance(weights, str):
+    if values.is_frame(X) or given.y is None or any(isinstance(v, str) for v in given):
         return None
     X = values.as_matrix(f"{prefix}X", X)
     if X.dtype.kind not in "biuf" or X.shape[1] != width or not len(X):
         return None
-    values.check_aligned(y=y, weights=weights)
+    values.check_aligned(y=given.y, weights=given.weights, offset=given.offset)
+    if (y := values.as_array(f"{prefix}y", given.y)).dtype.kind not in "biuf":
+        return None
     X, y = X.astype(float, copy=False), values.as_vector(f"{prefix}y", y, len(X))
+    weights, offset = (
+        None if vector is None else values.as_vector(prefix + name, vector, len(X))
+        for name, vector in (("weights", given.weights), ("offset", given.offset))
+    )
     # A sum is finite only if its parts are, and needs no array as large as X.
     with np.errstate(all="ignore"):
-        if not (np.isfinite(X.sum(axis=0)[kept]).all() and np.isfinite(y.sum())):
+        total = y.sum() + (0 if offset is None else offset.sum())
+        if not (np.isfinite(X.sum(axis=0)[kept]).all() and np.isfinite(total)):
             return None
+    if family != "gaussian" and values.out_of_range(y, family, weights is not None).any():
+        return None
+    sample = Sample(X, y, weights, offset)
     if weights is None:
-        return Sample(X, y, None), np.arange(len(X))
-    weights = values.as_vector(f"{prefix}weights", weights, len(X))
+        return sample, np.arange(len(X))
     if not (weights.min() >= 0 and 0 < weights.max() < np.inf):
         return None
-    sample, rows = Sample(X, y, weights), np.flatnonzero(weights)
+    rows = np.flatnonzero(weights)
     return sample if len(rows) == len(X) else sample.take(rows), rows

@@ -7,14 +7,21 @@ from miqp_select.errors import InputError
 from miqp_select.result import Result
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.samples import other_rows
+from miqp_select.terms.values import Vectors
 
 
-class ModelData(NamedTuple):
+class _Arrays(NamedTuple):
     X: Floats  # the selected columns, without the intercept's
     y: Floats  # on the scale that the model predicts
     weights: Floats | None
     columns: tuple[str, ...]
     rows: Ints  # where each row stood in the data
+
+
+class ModelData(_Arrays):
+    """It unpacks as those five, whether or not the model has an offset."""
+
+    offset: Floats | None = None
 
 
 class HasResult(Protocol):
@@ -37,7 +44,13 @@ def one_model(found: Fitted) -> Result:
 
 
 def model_data(
-    result: Fitted, data: Any, y: Any = None, *, weights: Any = None, as_fitted: bool = False
+    result: Fitted,
+    data: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    as_fitted: bool = False,
 ) -> ModelData:
     """The response and the selected columns, for residuals, test error or another library.
 
@@ -51,6 +64,8 @@ def model_data(
     needed = [expression for j in checked for expression in coding.reads(coding.columns[j])]
     if weights is None and coding.weights in coding.read("The data", data).names:
         weights = coding.weights
-    rows = other_rows(coding, "The data", data, y, weights, needed, "drop")
+    rows = other_rows(coding, "The data", data, Vectors(y, weights, offset), needed, "drop")
     sample = rows.sample(coding.strictly(rows.table, rows.positions, used))
-    return ModelData(*sample, tuple(result.coefficients), rows.positions)
+    found = ModelData(*sample[:3], tuple(result.coefficients), rows.positions)
+    found.offset = sample.offset
+    return found

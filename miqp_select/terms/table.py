@@ -11,7 +11,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import InputError, Row, say, suggestion
 from miqp_select.terms import values
 from miqp_select.terms.expressions import ARITHMETIC, SEASONS, Call, Expression
-from miqp_select.terms.kinds import Kind, as_dates, as_numbers, describe
+from miqp_select.terms.kinds import Kind, as_dates, as_numbers, describe, is_numeric
 
 
 def _as_frame(label: str, data: Any) -> pd.DataFrame:
@@ -81,6 +81,12 @@ class Table:
             self._kinds[expression] = kind
         return self._kinds[expression] == Kind.FACTOR
 
+    def holds_numbers(self, expression: Expression) -> bool:
+        """Unlike `is_factor`, this refuses nothing that a column may hold."""
+        if isinstance(expression, str):
+            return is_numeric(self.column(expression))
+        return not self.is_factor(expression)
+
     def numbers(self, expression: Expression) -> Floats:
         match expression:
             case str():
@@ -100,6 +106,13 @@ class Table:
                 wanted = "cannot be used as a number" if function == "C" else "takes a column"
                 raise InputError(f"{function}() {wanted}. Compute that variable in the frame.")
         return np.full(self.n, expression)
+
+    def vector(self, argument: str, given: Any) -> Floats:
+        """The numbers of an expression, or those that were given apart, one for each row."""
+        if isinstance(given, Expression):
+            return self.numbers(given)
+        values.check_aligned(**{"X": self.frame if self.indexed else None, argument: given})
+        return values.as_vector(argument, given, self.n)
 
     def levels(self, expression: Expression) -> tuple[Ints, list[str]]:
         """Each row's level, or -1 for a gap, and the levels in order."""
@@ -215,11 +228,13 @@ class Table:
         return codes
 
 
+def level_name(value: Any) -> str:
+    """Levels are text, and 4 is the same level as 4.0, which a missing value turns it into."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _factorized(column: Any) -> tuple[Ints, list[str]]:
-    """Levels are text, and 4 is the same level as 4.0, which a column with gaps turns it into."""
     codes, distinct = pd.factorize(column, sort=True)
-    texts = [
-        str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in distinct.tolist()
-    ]
+    texts = [level_name(value) for value in distinct.tolist()]
     merged, levels = pd.factorize(np.array(texts, object))
     return np.append(merged, -1)[codes], levels.tolist()

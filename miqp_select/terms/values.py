@@ -1,12 +1,20 @@
 """Reading arrays, vectors and held-out rows, with NumPy alone."""
 
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from miqp_select.arrays import Floats, Ints
-from miqp_select.errors import InputError, say
+from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.errors import InputError, Option, say
+
+
+class Vectors(NamedTuple):
+    """What goes with each row of X, as the user gave it: values, a column's name, or None."""
+
+    y: Any
+    weights: Any = None
+    offset: Any = None
 
 
 def is_frame(data: Any) -> bool:
@@ -43,20 +51,25 @@ def as_matrix(argument: str, data: Any) -> np.ndarray:
     return array if array.ndim == 2 else array[:, None]
 
 
-def as_vector(argument: str, data: Any, n: int) -> Floats:
-    """One number for each of n rows. Gaps become NaN."""
+def as_column(argument: str, data: Any, n: int) -> np.ndarray:
     array = as_array(argument, data)
     if array.shape not in ((n,), (n, 1)):
         raise InputError(
             f"{argument} has shape {array.shape}, but there are {n:,} rows. Give one number for "
             "each row."
         )
+    return array.reshape(n)
+
+
+def as_vector(argument: str, data: Any, n: int) -> Floats:
+    """One number for each of n rows. Missing values become NaN."""
+    array = as_column(argument, data, n)
     if array.dtype.kind in "biuf":
-        return array.reshape(n).astype(float, copy=False)
+        return array.astype(float, copy=False)
 
     from miqp_select.terms.kinds import as_numbers
 
-    return as_numbers(argument, array.reshape(n))
+    return as_numbers(argument, array)
 
 
 def response_name(y: Any) -> str:
@@ -81,32 +94,54 @@ def is_split(validation: Any) -> bool:
     return isinstance(validation, Real) and not isinstance(validation, bool)
 
 
-def split(n: int, validation: Any) -> tuple[Ints, Ints]:
-    """Training and validation positions: the last so many rows, or a share drawn at random."""
+def split(n: int, validation: Any, periods: Ints | None = None) -> tuple[Ints, Ints]:
+    """Training and validation positions: the last so many rows, or a share drawn at random.
+
+    Rows in time have their `periods`, in order. Then the last periods are held out, whole.
+    """
     if isinstance(validation, Integral):
         count, order = int(validation), np.arange(n)
     else:
         count = round(validation * n) if 0 < validation < 1 else 0
         order = np.random.default_rng(0).permutation(n)
     if not 0 < count < n:
-        raise InputError(
-            say(
-                "{validation=} must leave some of the {n:,} usable rows on each side. Give a "
-                "share between 0 and 1, or a whole number of last rows.",
-                validation=validation,
-                n=n,
-            )
+        template = (
+            "{validation=} must leave some of the {n:,} usable rows on each side. Give a share "
+            "between 0 and 1, or a whole number of last rows."
         )
-    return np.sort(order[:-count]), np.sort(order[-count:])
+        raise InputError(say(template, validation=validation, n=n))
+    if periods is None:
+        return np.sort(order[:-count]), np.sort(order[-count:])
+    starts = np.flatnonzero(np.diff(periods)) + 1
+    if not len(starts):
+        template = "{validation=} holds out the last periods, but all the usable rows are in one."
+        raise InputError(say(template + " Leave {--time} out.", validation=validation))
+    cut = starts[np.abs(starts - (n - count)).argmin()]
+    return np.arange(cut), np.arange(cut, n)
 
 
-def held_out(argument: str, value: Any) -> tuple[Any, Any, Any]:
-    """X, y and weights, of which the last two may be None."""
+def held_out(argument: str, value: Any) -> tuple[Any, Vectors]:
     if is_frame(value):
-        return value, None, None
-    if not isinstance(value, tuple | list) or len(value) not in (2, 3):
-        raise InputError(
-            f"{argument} is a {type(value).__name__}. Give (X, y), (X, y, weights), or a frame "
-            "that has the response."
+        return value, Vectors(None)
+    if not isinstance(value, tuple | list) or len(value) not in (2, 3, 4):
+        template = (
+            "{option} is a {kind}. Give (X, y), (X, y, weights), (X, y, weights, offset), or a "
+            "frame that has the response."
         )
-    return value[0], value[1], value[2] if len(value) == 3 else None
+        raise InputError(say(template, option=Option(argument), kind=type(value).__name__))
+    return value[0], Vectors(*value[1:])
+
+
+def out_of_range(y: Floats, family: str, has_weights: bool) -> Mask:
+    """The values that a response of that family cannot have."""
+    if family == "binomial":
+        return (y < 0) | (y > 1) if has_weights else (y != 0) & (y != 1)
+    return y < (-np.inf if family == "gaussian" else 0)
+
+
+def family_notes(name: str, y: Floats, family: str) -> tuple[str, ...]:
+    # The first few values nearly always settle it.
+    if family != "gaussian" or len(set(y[:8].tolist())) > 2 or not len(np.unique(y)) == 2 < len(y):
+        return ()
+    template = "{name} has two values, and was fitted by least squares. For a logistic model, "
+    return (say(template + "pass {family=}.", name=name, family="binomial"),)

@@ -31,6 +31,37 @@ def test_terms(frame, formula, terms):
 
 
 @pytest.mark.parametrize(
+    ("formula", "intercept", "terms"),
+    [
+        ("b %in% a", True, "b:a"),
+        ("c * b %in% a", True, "c b:a c:b:a"),
+        ("(a + b) %in% (c + g)", True, "a:c:g b:c:g"),
+        ("(a + b) / c", True, "a b a:b:c"),
+        ("a / b / c", True, "a a:b a:b:c"),
+        ("(0 + a + b)^2", False, "a b a:b"),
+        ("(a + b - 1)", False, "a b"),
+        ("a:(b - 1)", False, "a:b"),
+        ("-1 + a + 1", True, "a"),
+        ("0 + a - 0", True, "a"),
+        ("a - (b - 1)", True, "a"),
+        ("a + -1", False, "a"),
+        ("a + b + -a", True, "a b"),
+        ("a - a + b + a", True, "b a"),
+        ("a:a + `a`", True, "a"),
+    ],
+)
+def test_operators_mean_what_they_do_in_r(frame, formula, intercept, terms):
+    """The right values are those of terms() in R 4.6."""
+    schema = design(f"y ~ {formula}", frame).schema
+    assert (schema.intercept, schema.inputs) == (intercept, tuple(terms.split()))
+
+
+def test_a_long_sum_is_read():
+    data = pd.DataFrame(np.eye(1500)).add_prefix("v").assign(y=1.0)
+    assert len(design("y ~ " + " + ".join(data.columns[:-1]), data).schema.terms) == 1500
+
+
+@pytest.mark.parametrize(
     ("term", "compute"),
     [
         ("I(a^(1/2) + b^2)", lambda d: d.a**0.5 + d.b**2),
@@ -84,7 +115,9 @@ def test_a_number_is_the_same_level_whatever_its_type(frame):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ a + offset(b)", "Subtract it from the response"),
+        ("y ~ a * offset(b)", "crosses an offset"),
+        ("y ~ a - offset(b)", "subtracts an offset"),
+        ("y ~ log(offset(b))", "a term of its own"),
         ("y ~ poly(a, 2)", "powers="),
         ("y ~ C(g, contr.sum)", "not supported"),
         ("y ~ log(a, base=2)", "not supported"),

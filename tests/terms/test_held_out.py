@@ -65,3 +65,11 @@ def test_a_pair_of_levels_only_in_validation_rules_the_product_out(frame):
     result = best_subset("y ~ g * h", data=frame, validation=30)
     assert "g:h" not in result.selected
     assert "only in held-out rows: g:h." in result.notes[0]
+
+
+def test_test_rows_have_no_part_in_the_candidates(frame):
+    test = frame[90:].copy()
+    test.loc[91, "g"] = "new"
+    alone, tested = (build_design(frame[:90], "y", Options.parse(test=t)) for t in (None, test))
+    assert (tested.schema.terms, tested.schema.rules) == (alone.schema.terms, alone.schema.rules)
+    assert np.flatnonzero(tested.new_in_test).tolist() == [1]
