@@ -128,8 +128,7 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
             raise UnicodeError(f"Line {line} has a NUL character")
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
         sep = flags.sep or layout.separator(lines[flags.skip or 0 :][:200])
-        records = layout.records(itertools.chain(lines, text), sep)
-        rows = list(itertools.islice(records, len(lines)))
+        rows = list(itertools.islice(layout.records(itertools.chain(lines, text), sep), len(lines)))
         top = layout.header(rows, job)
         names, widths = rows[top - 1], [len(row) for row in rows[top:]]
         # R's write.table gives the row names no field in the header.
@@ -141,41 +140,41 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
         marks = MISSING | {*(flags.na or ())}
         is_numeric = [
             cells.tidy(name).casefold() not in textual
+            and not {*some} <= marks
             and all(is_plain(c, decimal) and not re.match(r"0\d", c) for c in {*some} - marks)
             for name, *some in itertools.zip_longest(names, *rows[top:], fillvalue="")
         ]
-        # Given a path, pandas reads in parallel, but miscounts the rows to skip in odd layouts.
-        direct = text.newlines in ("\n", "\r\n") and "\n" not in "".join(map("".join, rows[:top]))
+
+        def rewound() -> Any:
+            text.seek(0)
+            list(itertools.islice(layout.records(text, sep), top))
+            return text
 
         def parse() -> pd.DataFrame:
-            with path.open(encoding=flags.encoding) as again:
-                list(itertools.islice(layout.records(again, sep), top))
-                return pd.read_csv(
-                    path if direct else again,
-                    skiprows=top * direct,
-                    encoding=flags.encoding,
-                    compression=None,
-                    sep=r"\s+" if sep == " " else sep,
-                    names=range(max([len(names), *widths])),
-                    dtype={j: object for j, numeric in enumerate(is_numeric) if not numeric},
-                    na_values={j: marks for j, numeric in enumerate(is_numeric) if numeric},
-                    keep_default_na=False,
-                    decimal=decimal or layout.UNUSED_MARK,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    **_EXACT,
-                )
+            # Not by its path: pandas would map the whole file into memory, beside the numbers.
+            return pd.read_csv(
+                rewound(),
+                sep=r"\s+" if sep == " " else sep,
+                names=range(max([len(names), *widths])),
+                dtype={j: object for j, numeric in enumerate(is_numeric) if not numeric},
+                na_values={j: marks for j, numeric in enumerate(is_numeric) if numeric},
+                keep_default_na=False,
+                decimal=decimal or layout.UNUSED_MARK,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                **_EXACT,
+            )
 
         try:
             body = parse()
         except pd.errors.ParserError:  # a row longer than any in the sample, or an open quote
-            widths += layout.widths(text, sep)
+            widths = list(layout.widths(rewound(), sep))
             try:
                 body = parse()
             except pd.errors.ParserError:
                 raise InputError(f"A quote in row {top + len(widths)} is not closed.") from None
         # pandas pads a short row, so one that lacks its last value must have its fields counted.
         if body.iloc[len(widths) :, layout.extent(names) - 1].isna().any():
-            widths += layout.widths(text, sep)
+            widths = list(layout.widths(rewound(), sep))
     body.index += top + 1
     return Grid(names, body, sep, decimal, widths + [len(names)] * (len(body) - len(widths)))
