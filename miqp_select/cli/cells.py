@@ -84,7 +84,13 @@ def interpreted(
     elif is_text and not typed:
         column, fault = _as_numbers(column, decimal, job)
         column = column.mask(column.isin(marks))
-    if fault or known or not is_text or column.dtype == float or not (alike := _lookalikes(column)):
+    if (
+        fault
+        or known
+        or not is_text
+        or column.dtype.kind != "O"
+        or not (alike := _lookalikes(column))
+    ):
         return column, fault
     if name not in job.levels:
         return column, f"{alike}. Spell them alike, or name it in --factors to keep two levels."
@@ -130,7 +136,9 @@ def _as_numbers(column: pd.Series, decimal: str | None, job: Job) -> tuple[pd.Se
         if isinstance(cell, str) and not (cell.isalnum() or is_plain(cell, decimal)):
             job.notes["read {}, and so on."].append(f"{cell!r} as {found:.15g} in {column.name}")
             break
-    return pd.Series(np.array([*(found for found, _ in ways[0]), np.nan])[codes], column.index), ""
+    numbers = pd.Series(np.array([*(found for found, _ in ways[0]), np.nan])[codes], column.index)
+    is_whole = (numbers.clip(-1e15, 1e15) // 1 == numbers).all()
+    return numbers.astype("int64") if is_whole else numbers, ""
 
 
 def _stray(column: pd.Series, decimal: str | None) -> str:

@@ -110,7 +110,7 @@ def _workbook(path: Path, job: cells.Job) -> Grid:
         for row, column in span.cells:
             rows[row - 1][column - 1] = rows[span.min_row - 1][span.min_col - 1]
     top = layout.header(rows, job)
-    body = pd.DataFrame(rows[top:], range(top + 1, len(rows) + 1), dtype=object)
+    body = pd.DataFrame(rows[top:], range(top + 1, len(rows) + 1), range(len(rows[0])), object)
     return Grid(rows[top - 1], body, decimal=job.flags.decimal or cells.decimal_mark(rows[top:]))
 
 

@@ -233,6 +233,12 @@ def test_a_workbook_with_a_title_and_several_sheets():
     assert_clean(frame_of(None, "data.xlsx"))
 
 
+def test_a_workbook_with_a_header_alone():
+    CLEAN.head(0).to_excel("data.xlsx", index=False)
+    with pytest.raises(InputError, match="no rows"):
+        frame_of(None, "data.xlsx")
+
+
 def test_merged_cells_share_their_value():
     ordered = CLEAN.sort_values("région")
     ordered.set_index(["région", "x"]).to_excel("data.xlsx")
