@@ -123,7 +123,7 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
         if re.match(signature, start, re.DOTALL):
             raise InputError(f"This is {kind}. Save it as .csv, .xlsx, .parquet or .dta.")
     with path.open(encoding=flags.encoding) as text:
-        lines = text.readlines(_SAMPLE_CHARACTERS) + list(itertools.islice(text, 30))
+        lines = text.readlines(_SAMPLE_CHARACTERS) + list(itertools.islice(text, 5))
         if line := next((i for i, line in enumerate(lines, 1) if "\0" in line), 0):
             raise UnicodeError(f"Line {line} has a NUL character")
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]

@@ -68,11 +68,19 @@ def header(rows: Sequence[Sequence[Any]], job: Job) -> int:
         raise InputError("There are no rows of data.")
     names = {i: {tidy(str(cell)).casefold() for cell in rows[i]} - {""} for i in top}
     words = {i: {n for n in names[i] - MISSING if not is_number(n)} for i in top}
-    best, last = top[0], max((i for i in top if words[i] != names[i]), default=top[-1])
-    for i in (i for i in top if i <= last):
-        # Data can be fuller than its header, so a row with numbers must be far fuller.
-        needed = len(names[best]) * (1 if words[i] == names[i] else 2)
-        if (len(words[i] & wanted), len(names[i])) > (len(words[best] & wanted), needed):
+    best, numeric = top[0], [i for i in top if words[i] != names[i]] or top
+    width = statistics.mode(len(rows[i]) for i in reversed(numeric))
+    for i in top[1 : top.index(numeric[-1]) + 1]:
+        hits, size = len(words[best] & wanted), len(names[best])
+        if words[i] != names[i]:
+            if hits and len(names[i]) == size:
+                break  # the data has begun
+            size *= 2  # for data can be fuller than its header
+        elif extent(rows[best]) > width:
+            size = width // 2  # a title too long to be a header
+        elif not hits and not extent(rows[i - 1]):
+            size -= 1  # a blank line settles a tie
+        if extent(rows[i]) <= width and (len(words[i] & wanted), len(names[i])) > (hits, size):
             best = i
     if best != top[0]:
         job.notes["took row {} as the header. --skip chooses another."].append(best + 1)
