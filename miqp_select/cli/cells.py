@@ -79,7 +79,7 @@ def interpreted(
         column = mapped(column, tidy)
     marks = [spelt for mark in job.flags.na or () for spelt in (mark, value(mark, decimal))]
     column, fault = column.mask(column.isin(marks)) if marks else column, ""
-    if name in job.levels:
+    if name in job.levels and (known or held != "categorical"):
         column = _as_levels(_as_text(column), known, decimal)
     elif is_text and not typed:
         column, fault = _as_numbers(column, decimal, job)
@@ -112,6 +112,7 @@ def _as_levels(column: pd.Series, known: Collection[str], decimal: str | None) -
     codes = {cell: value(cell, decimal) for cell in sorted(column.dropna().unique())}
     if None in codes.values():
         return column
+    # 2 comes before 10, as it would among numbers, since the first level is the baseline.
     order = pd.Series(codes, dtype=float).dropna().sort_values(kind="stable").index
     return column.where(column.isin(order)).astype(pd.CategoricalDtype(order))
 

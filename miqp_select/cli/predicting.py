@@ -60,13 +60,13 @@ def _known(model: Result) -> set[str]:
     coding = cast(TermCoding, model.schema.coding)
     reads = (expression for column in coding.columns for expression in coding.reads(column))
     roles = filter(None, (coding.time, coding.panel))
-    return {*coding.positions, *roles}.union(*map(sources, reads))
+    return {*coding.positions, *roles}.union(*map(sources, (*reads, *coding.offsets)))
 
 
 def _needed(model: Result) -> tuple[set[str], dict[str, set[str]]]:
     """The columns that the model computes with, and the levels of those that it only looks up."""
     coding = cast(TermCoding, model.schema.coding)
-    numbers = {name for name in (coding.time,) if name is not None}
+    numbers = set(filter(None, [coding.time])).union(*map(sources, coding.offsets))
     levels: dict[str, set[str]] = {}
     for column in (coding.columns[j] for j in model.used_columns):
         numbers.update(*map(sources, column.numbers))

@@ -75,9 +75,6 @@ def read_training(
     for name in names(columns.factors, sheet.frame.columns):
         find("--factors", name, list(sheet.frame), "column")
         sheet.frame[name] = sheet.frame[name].astype("category")
-    for name in set(sheet.frame.columns.drop_duplicates(keep=False)) & set(coded):
-        codes = sorted(sheet.frame[name].dropna().unique(), key=_code_order)
-        sheet.frame[name] = pd.Categorical(sheet.frame[name], codes)
     if columns.target is not None:
         find("--target", columns.target, list(sheet.frame), "column")
     return sheet
@@ -252,12 +249,6 @@ def _coded_columns(formula: str | None, given: dict[str, Any]) -> set[str]:
         return set()
     numeric = {option: given[option] for option in _NEED_NUMBERS if option in given}
     return found.coded - found.plain - {*_named_columns(None, numeric)}
-
-
-def _code_order(code: Any) -> tuple[Any, ...]:
-    """2 comes before 10, as it would among numbers, since the first level is the baseline."""
-    value = _number(str(code))
-    return isinstance(value, str), value, str(code)
 
 
 def _levels(frame: pd.DataFrame, coded: Collection[str]) -> dict[str, Collection[str]]:

@@ -62,6 +62,23 @@ def test_copied_columns_keep_their_spelling(run):
     assert row == {"id": "007", "predicted_y": pytest.approx(10)}
 
 
+def test_new_rows_take_the_decimal_mark_of_a_like_training_file(run):
+    Path("train.csv").write_text("x;y\n1,5;3\n2;4\n1.000;2.000\n")
+    run("fit train.csv --target y --k 1 --save m.json")
+    for content, expected in (("x;z\n1.250;1\n", 2500), ("x,z\n1.250,1\n", 2.5)):
+        Path("new.csv").write_text(content)
+        assert predictions(run("predict m.json new.csv --json")) == pytest.approx([expected])
+    Path("new.csv").write_text("x\n1.250\n")
+    assert "can be read in two ways" in run("predict m.json new.csv").err
+
+
+def test_an_offset_is_read_like_any_column_that_the_model_needs(run):
+    Path("train.csv").write_text("x,base,y\n1,5,7\n2,1,5\n3,4,10\n4,4,12\n")
+    Path("new.csv").write_text("X,BASE\n1,1.5\n2,?\n3,2.5\n")
+    assert run("fit train.csv --formula y~x+offset(base) --k 1 --save m.json").status == 0
+    assert "--na '?'" in run("predict m.json new.csv").err
+
+
 def test_ids_reach_stdout_as_utf8_whatever_the_locale(run, monkeypatch):
     ids = ["Łódź  1", "łódź  1", "NA", "1e3", "12345678901234567890", "1,5"]
     Path("train.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
