@@ -13,17 +13,12 @@ from miqp_select.design import Design
 from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
-from miqp_select.evaluation.held_out import (
-    held_out_folds,
-    mean_and_error,
-    rule_out,
-    unfittable,
-)
+from miqp_select.evaluation.held_out import mean_and_error
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, calls, check_choice, takes
 from miqp_select.result import Result, Status, label
-from miqp_select.splits import Split
+from miqp_select.splits import Splits, make_splits, sat_out_note
 from miqp_select.terms import build_design
 
 
@@ -116,17 +111,24 @@ def compare(call: calls.Compare) -> Comparison:
     methods = METHODS if call.methods is None else call.methods
     contenders, batch = _contenders(methods, call.estimators or {}), Batch(options.settings)
     design = build_design(call.X, call.y, options)
-    design, splits = _prepared(design, options, call.outer_folds, call.row_groups)
-    task = functools.partial(contest, design, contenders, call.inner_folds, call.row_groups)
+    if design.test is None:
+        splits = make_splits(design, call.outer_folds, call.row_groups, default=5)
+    elif call.outer_folds is None:
+        design, splits = _testable(design), Splits(0, [])
+    else:
+        template = "Prediction is measured on {test=} or by {outer_folds=}. Give one of them."
+        raise InputError(say(template))
 
-    [whole] = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)
-    folds = batch.run(task, splits, "outer folds") if splits and not batch.interrupted else []
-    if batch.interrupted:  # a fold that was cut short would pair unlike with unlike
-        folds = [
-            fold
-            for fold in folds
-            if fold.exact.status != Status.INTERRUPTED and fold.fits.keys() >= whole.fits.keys()
-        ]
+    task = functools.partial(contest, design, contenders, call.inner_folds, call.row_groups)
+    whole = batch.run(task, [None], "all rows", share=0.35 if splits else 1.0)[0]
+    folds = []
+    if splits and batch.seconds_left:
+        contenders = {name: own for name, own in contenders.items() if name in whole.fits}
+        task = functools.partial(contest, design, contenders, call.inner_folds, call.row_groups)
+        least = 3 * sum(whole.fits[name].seconds for name in contenders)
+        folds = list(batch.run(task, splits, "outer folds", least=least).values())
+    # A fold that was cut short would pair unlike with unlike.
+    folds = [part for part in folds if not part.cut_short] or folds * (not batch.interrupted)
     names = sorted(whole.fits, key=lambda name: name != "exact")
     errors, weights = _fold_errors(folds, names) if splits else _row_errors(whole, names)
     scores = [*mean_and_error(errors, weights), *mean_and_error(errors - errors[:, :1], weights)]
@@ -135,9 +137,8 @@ def compare(call: calls.Compare) -> Comparison:
         (result, _, seconds), ignores = whole.fits[name], _ignored(name, design, options)
         entries.append(Entry(name, result, seconds, mse, se, paired[0], paired[1], ignores))
 
-    notes = [*whole.exact.notes]
-    if rare := [design.schema.terms[t].name for t in unfittable(design, splits)] if splits else []:
-        notes.append(f"Not eligible in outer folds that lack a level or value: {listing(rare)}.")
+    notes = [*whole.exact.notes, *splits.notes]
+    notes += sat_out_note(design.schema, (term for part in folds for term in part.sat_out))
     failed = {name: why for part in (*folds, whole) for name, why in part.failed.items()}
     for name, why in failed.items():
         fate = "failed in a fold" if name in names else "is left out"
@@ -153,18 +154,18 @@ def compare(call: calls.Compare) -> Comparison:
 
 
 def _row_errors(part: Contest, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """Squared errors by test row and then by method, and the rows' weights."""
-    return np.transpose([part.fits[name].errors for name in names]), part.weights
+    """Errors by unseen row and then by method, NaN if it failed, and the rows' weights."""
+    y = part.unseen.y
+    predicted = [part.fits[name].predicted if name in part.fits else y * np.nan for name in names]
+    return ((y - np.array(predicted)) ** 2).T, part.unseen.row_weights
 
 
 def _fold_errors(folds: Sequence[Contest], names: Sequence[str]) -> tuple[Floats, Floats]:
-    """Likewise by fold. NaN where a method failed, or if no fold was done."""
-    errors = np.full((len(folds) or 1, len(names)), np.nan)
-    for row, fold in zip(errors, folds, strict=False):
-        for i, name in enumerate(names):
-            if name in fold.fits:
-                row[i] = np.average(fold.fits[name].errors, weights=fold.weights)
-    return errors, np.array([fold.weights.sum() for fold in folds] or [1.0])
+    """Likewise by fold. All NaN if no fold was done."""
+    by_row = [_row_errors(part, names) for part in folds]
+    errors = [np.average(own, axis=0, weights=weights) for own, weights in by_row]
+    weights = [weights.sum() for _, weights in by_row]
+    return np.array(errors or [np.full(len(names), np.nan)]), np.array(weights or [1.0])
 
 
 def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,25 +175,32 @@ def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[s
         check_choice("methods", method, METHODS)
     for name, estimator in estimators.items():
         if name in ("exact", *METHODS):
-            raise InputError(f"estimators: {name!r} is the name of a method here. Use another.")
+            raise InputError(
+                say("{--estimators}: {name!r} is a method here. Use another name.", name=name)
+            )
         if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
-            raise InputError(f"estimators: {name!r} is {estimator!r}. Give a regressor.")
+            raise InputError(
+                say("{--estimators}: {name!r} has no fit and predict. Give a regressor.", name=name)
+            )
     return dict.fromkeys(methods) | dict(estimators)
 
 
-def _prepared(
-    design: Design, options: Options, outer_folds: Any, row_groups: Any
-) -> tuple[Design, list[Split]]:
-    """The design, less the terms that any test rows cannot judge, and any outer folds."""
-    if design.test is None:
-        return held_out_folds(
-            design, options.terms, 5 if outer_folds is None else outer_folds, row_groups
+def _testable(design: Design) -> Design:
+    """Without the test rows that have a new level, so that all methods are judged on the same."""
+    schema, new = design.schema, design.new_in_test
+    if design.test is None or new is None or not new.any():
+        return design
+    names = listing(schema.terms[term].name for term, _ in schema.untestable)
+    if new.all():
+        template = (
+            "Every test row has a level of {names} that the training rows lack. Name that in "
+            "{--exclude}, or give other rows."
         )
-    if outer_folds is not None:
-        raise InputError(
-            say("Prediction is measured on {test=} or by {outer_folds=}. Give one of them.")
-        )
-    return rule_out(design, dict(design.schema.untestable), "the training rows"), []
+        raise InputError(say(template, names=names))
+    note = f"Prediction leaves out the {new.sum():,} test rows that have a new level of {names}."
+    schema = replace(schema, untestable=(), notes=(*schema.notes, note))
+    test = design.test.take(np.flatnonzero(~new))
+    return replace(design, schema=schema, test=test, new_in_test=None)
 
 
 def _ignored(method: str, design: Design, options: Options) -> tuple[str, ...]:

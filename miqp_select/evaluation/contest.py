@@ -1,6 +1,6 @@
 """Every method of a comparison, fitted on one set of rows and judged on another."""
 
-import math
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,22 +10,20 @@ from sklearn.utils.validation import has_fit_parameter
 
 from miqp_select.arrays import Floats
 from miqp_select.design import Design, Sample
-from miqp_select.errors import InputError
-from miqp_select.evaluation.held_out import (
-    rule_out,
-    squared_errors,
-    unfittable,
-)
+from miqp_select.errors import InputError, say
+from miqp_select.evaluation.batch import time_allowed
+from miqp_select.evaluation.held_out import linear_predictor
 from miqp_select.heuristics import selecting, shrinkage
 from miqp_select.heuristics.rival_fit import RivalResult
 from miqp_select.heuristics.tuning import shrink
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
-from miqp_select.result import Result
+from miqp_select.result import Result, Status
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
-from miqp_select.splits import Split, make_splits
+from miqp_select.splits import Split, fold, make_splits
+from miqp_select.workers import unless_stopped
 
 SELECTING: dict[str, Callable[[Run], RivalResult]] = {
     "forward": lambda run: selecting.walk(run, "forward", from_full=False, both_ways=False),
@@ -39,9 +37,12 @@ SHRINKING = ("lasso", "relaxed_lasso", "elastic_net", "ridge", "pcr")
 METHODS = (*SELECTING, *SHRINKING, "full_ols")
 
 
+_RIVALS_SHARE = 2 / 3  # of the time. The exact search has the rest, and whatever they leave.
+
+
 class Fit(NamedTuple):
     result: Result | None
-    errors: Floats  # squared, one for each unseen row
+    predicted: Floats  # the linear predictor of each unseen row
     seconds: float
 
 
@@ -49,7 +50,14 @@ class Contest(NamedTuple):
     exact: Result
     fits: dict[str, Fit]
     failed: dict[str, str]  # why a method has no fit
-    weights: Floats  # of the unseen rows
+    cut_short: bool  # whether that is for lack of time
+    unseen: Sample  # without its columns
+    sat_out: list[int]
+
+
+class _Stopped(InputError):
+    def __init__(self) -> None:
+        super().__init__(say("It was stopped before it ended. Raise {--time_limit}."))
 
 
 def contest(
@@ -65,53 +73,75 @@ def contest(
     `contenders` has None for each of our methods, and the user's estimators. The exact search goes
     last, since it can use whatever time is left.
     """
-    began, unseen = clock(), design.test or design.train.take(slice(0))
-    if split is not None:
-        design = rule_out(design, unfittable(design, [split]), "a fold's training rows")
-        design, unseen = design.take(split[0]), design.train.take(split[1])
-    problem, fits, failed = build_problem(design, settings), {}, {}
+    began, limit = clock(), time_allowed(settings)
+    if split is None:
+        unseen, sat_out = design.test or design.train.take(slice(0)), list[int]()
+    else:
+        design, unseen, sat_out = fold(design, split)
+    problem = build_problem(design, settings)
 
-    def fit(name: str) -> Result:
-        limit = math.inf if settings.search.time_limit is None else settings.search.time_limit
-        if name == "exact":
-            left = max(began + limit - clock(), limit / 3)
-            return solve(problem, settings.but(time_limit=left))
-        if name in SHRINKING:
-            splits = [] if design.validation else make_splits(design, inner_folds, row_groups)
-            return shrink(design, settings, name, getattr(shrinkage, name), splits)
-        if name in SELECTING:
-            found = SELECTING[name](Run(problem, settings.but(time_limit=limit / 3)))
+    def rival(name: str, seconds: float) -> Result | Floats:
+        run = Run(problem, settings.but(time_limit=seconds))
+        if _must_stop(run):
+            raise _Stopped
+        if contenders[name] is not None:
+            work: Any = functools.partial(_predictions, contenders[name], design, unseen)
+        elif name in SHRINKING:
+            splits = [] if design.validation else make_splits(design, None, row_groups, inner_folds)
+            work = functools.partial(
+                shrink, design, settings, name, getattr(shrinkage, name), splits
+            )
+        elif name in SELECTING:
+            work = functools.partial(SELECTING[name], run)
         else:
-            own = settings.but(k=None, time_limit=None)
-            found = selecting.full_ols(Run(problem.ranked_by(problem.objective, own), own))
-        if found.stopped_early:
-            raise InputError("It was stopped before it ended. Allow it more time.")
+            own = run.settings.but(k=None)
+            work = functools.partial(
+                selecting.full_ols, Run(problem.ranked_by(problem.objective, own), own)
+            )
+        found = unless_stopped(work, functools.partial(_must_stop, run))
+        if found is None or getattr(found, "stopped_early", False):
+            raise _Stopped
         return found
 
-    for name in (*contenders, "exact"):
+    def judged(found: Result | Floats, start: float) -> Fit:
+        if isinstance(found, Result):
+            return Fit(found, linear_predictor(found, unseen), clock() - start)
+        return Fit(None, found, clock() - start)
+
+    fits, failed, cut_short = {}, {}, False
+    for place, name in enumerate(contenders, 1):
         start = clock()
-        try:
-            if contenders.get(name) is None:
-                result = fit(name)
-                fits[name] = Fit(result, squared_errors(result, unseen), clock() - start)
-            else:
-                errors = _estimator_errors(contenders[name], design, unseen)
-                fits[name] = Fit(None, errors, clock() - start)
+        left = max(began + _RIVALS_SHARE * limit - start, 0.0)
+        try:  # one slow method must not starve the rest
+            fits[name] = judged(rival(name, left if place == len(contenders) else left / 2), start)
         except InputError as error:
-            if name == "exact":
-                raise
-            failed[name] = error.message
-    return Contest(result, fits, failed, unseen.row_weights)
+            failed[name], cut_short = error.message, cut_short or isinstance(error, _Stopped)
+    start = clock()
+    exact = solve(problem, settings.but(time_limit=max(began + limit - start, min(limit, 0.1))))
+    fits["exact"] = judged(exact, start)
+    cut_short |= exact.status == Status.INTERRUPTED
+    return Contest(
+        exact, fits, failed, cut_short, unseen._replace(X=unseen.X[:, :0].copy()), sat_out
+    )
 
 
-def _estimator_errors(estimator: Any, design: Design, unseen: Sample) -> Floats:
+def _must_stop(run: Run) -> bool:
+    """As `run.should_stop`, but it leaves alone a run that another thread is working on."""
+    callback: Any = run.settings.search.callback
+    return run.seconds_left == 0 or bool(callback(None))
+
+
+def _predictions(estimator: Any, design: Design, unseen: Sample) -> Floats:
     """The estimator sees the coded columns of the eligible terms, as the other methods do."""
     train, terms = design.train, design.schema.terms
     columns = [j for t in np.flatnonzero(~design.schema.ruled_out) for j in terms[t].columns]
     weights = {} if train.weights is None else {"sample_weight": train.weights}
     if weights and not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError("Its fit takes no sample_weight. Drop weights=, or use one that does.")
-    fitted = clone(estimator, safe=False).fit(train.X[:, columns], train.y, **weights)
+        template = "Its fit takes no sample_weight. Drop {weights=}, or use one that does."
+        raise InputError(say(template))
+    y = train.y if train.offset is None else train.y - train.offset
+    fitted = clone(estimator, safe=False).fit(train.X[:, columns], y, **weights)
     if not len(unseen.y):
         return unseen.y
-    return (unseen.y - np.ravel(fitted.predict(unseen.X[:, columns]))) ** 2
+    predicted = np.ravel(fitted.predict(unseen.X[:, columns]))
+    return predicted if unseen.offset is None else predicted + unseen.offset

@@ -8,7 +8,7 @@ from scipy.special import fdtrc, stdtr, stdtrit
 
 from miqp_select.arrays import Floats, Ints
 from miqp_select.design import Sample
-from miqp_select.errors import InputError, listing
+from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.reports import Report, page
 from miqp_select.kernels.compiling import clock
 from miqp_select.options import calls, takes
@@ -16,7 +16,7 @@ from miqp_select.problem import build_problem
 from miqp_select.problem.reduction import RANK_TOLERANCE, Reduction
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
-from miqp_select.splits import random_splits
+from miqp_select.splits import split_in_two
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:
@@ -80,17 +80,20 @@ class Inference(Report):
 def split_inference(call: calls.SplitInference) -> Inference:
     """Select on a random `share` of the rows, then estimate and test on the rest.
 
-    The other options are those of `best_subset`. The rows must be independent. Trying several
-    seeds and keeping the best is selection again, and voids the p-values.
+    The other options are those of `best_subset`. The errors must be independent. For rows in time,
+    the earlier periods select. Trying several seeds and keeping the best is selection again, and
+    voids the p-values.
     """
     began, options = clock(), call.options()
     design = build_design(call.X, call.y, options)
-    [(first, second)] = random_splits(design, 1, call.share, call.seed)
-    selecting = replace(design.take(first), test=design.test)
+    splits = split_in_two(design, call.share, call.seed)
+    selecting, held = design.fold(*splits[0])
+    selecting = replace(selecting, test=design.test and selecting.aligned(design.test))
     result = solve(build_problem(selecting, options.settings), options.settings, began)
     warn_unless_proven(result)
     counts = call.weight_type == "frequency"
-    return _infer(result, design.train.take(second), design.rows[second], call.level, counts)
+    result = replace(result, notes=result.notes + splits.notes)
+    return _infer(result, held, design.rows[splits[0][1]], call.level, counts)
 
 
 def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: bool) -> Inference:
@@ -101,8 +104,12 @@ def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: boo
     df = (reduction.weight if counts else len(rows)) - rank - schema.intercept
     if df <= 0:
         raise InputError(
-            f"The {len(rows)} rows left for inference cannot test {rank} selected columns. Lower "
-            "share, or cap the size with k."
+            say(
+                "The {n} rows left for inference cannot test {rank} selected columns. Lower "
+                "{--share}, or cap the size with {--k}.",
+                n=len(rows),
+                rank=rank,
+            )
         )
 
     # Each coefficient in the user's units is a contrast of those on the scaled columns.
@@ -132,6 +139,25 @@ def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: boo
     return Inference(
         result, rows, tuple(names), estimates, errors, sigma, df, level, tuple(tests), notes
     )
+
+
+def orthonormal(X: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    """A basis for the intercept, if any, and the columns, whatever their scales and rank.
+
+    With it comes the matrix that takes coefficients of the basis to those of the columns.
+    """
+    means = X.mean(axis=0) * intercept
+    centred = np.where(intercept & (np.ptp(X, axis=0) == 0), 0.0, X - means)
+    lengths = np.hypot.reduce(centred, axis=0, initial=0.0)
+    lengths[lengths == 0] = np.inf
+    basis, values, turn = np.linalg.svd(centred / lengths, full_matrices=False)
+    kept = values > RANK_TOLERANCE
+    basis, back = basis[:, kept], turn[kept].T / values[kept] / lengths[:, None]
+    if not intercept:
+        return basis, back
+    back = np.block([[np.ones((1, 1)), -(means @ back)[None]], [np.zeros((len(back), 1)), back]])
+    back[0, 0] = one = 1 / np.sqrt(len(X))
+    return np.column_stack([np.full(len(X), one), basis]), back
 
 
 def _least_squares(X: Floats, y: Floats) -> tuple[np.float64, int]:

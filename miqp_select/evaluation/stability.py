@@ -16,7 +16,7 @@ from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status
 from miqp_select.solvers.dispatch import solve
-from miqp_select.splits import random_splits
+from miqp_select.splits import subsamples
 from miqp_select.terms import build_design
 
 if TYPE_CHECKING:
@@ -80,23 +80,24 @@ class Stability(Report):
 def selection_stability(call: calls.SelectionStability) -> Stability:
     """Repeat the search of `best_subset` on random subsamples, drawn without replacement.
 
-    Each has that `share` of the rows, or of the labels in `row_groups`. `time_limit` is for the
-    whole, and `n_jobs` or `client` runs the subsamples in parallel.
+    Each has that `share` of the rows, or of the labels in `row_groups`, or of the periods.
+    `time_limit` is for the whole, and `n_jobs` or `client` runs them in parallel.
     """
-    options, subsamples, share = call.options(), call.subsamples, call.share
+    options, planned = call.options(), call.subsamples + 1
     batch = Batch(options.settings)
     design = build_design(call.X, call.y, options)
-    splits = random_splits(design, subsamples, share, call.seed, call.row_groups)
-    draws = [rows for rows, _ in splits]
+    draws = subsamples(design, call.subsamples, call.share, call.seed, call.row_groups)
     search = functools.partial(_search, design)
-    [result] = batch.run(search, [None], "all rows", share=max(0.1, 1 / (subsamples + 1)))
-    result = replace(result, options=options.settings.plain())  # not the batch's own
-    found = [] if batch.interrupted else batch.run(search, draws, "subsamples")
+    whole = batch.run(search, [None], "all rows", share=max(0.1, 1 / planned))
+    parts = {} if batch.interrupted else batch.run(search, draws, "subsamples")
+    whole = batch.prove(search, [None], whole, "proving all rows", batch.seconds_left / 2)
+    found = batch.prove(search, draws, parts, "proving subsamples", batch.seconds_left).values()
+    result = replace(whole[0], options=options.settings.plain())  # not the batch's own
     subsets = np.array([fit.subset for fit in found], bool).reshape(len(found), len(result.subset))
-    statuses, planned = [fit.status for fit in (result, *found)], subsamples + 1
+    statuses = [fit.status for fit in (result, *found)]
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
     warn_unless_all_proven(proven, planned, status)
-    return Stability(result, subsets, share, status, proven, planned, clock() - batch.began)
+    return Stability(result, subsets, call.share, status, proven, planned, clock() - batch.began)
 
 
 def _search(design: Design, rows: Ints | None, settings: Settings) -> Result:

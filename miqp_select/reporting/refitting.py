@@ -3,41 +3,89 @@
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from miqp_select.arrays import Floats
 from miqp_select.errors import InputError
+from miqp_select.evaluation.inference import orthonormal
 from miqp_select.terms.rebuilding import Fitted, model_data, one_model
 
 
-def to_statsmodels(result: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Any:
-    """Fit the chosen terms to these rows by least squares, and return statsmodels' result.
+def to_statsmodels(
+    result: Fitted, data: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+) -> Any:
+    """Fit the chosen terms to these rows, and return statsmodels' OLS, WLS or GLM result.
 
-    `data`, `y` and `weights` are given as they were to the search. On the rows that chose the
-    terms, the p-values and intervals are NOT valid: use `split_inference`, or pass fresh rows.
+    The data is given as it was to the search. On the rows that chose the terms, the p-values and
+    intervals are NOT valid: use `split_inference`, or pass fresh rows.
     """
     try:
-        from statsmodels.regression.linear_model import OLS, WLS
+        import statsmodels  # noqa: F401
     except ImportError:
         raise ImportError("Run: pip install 'miqp-select[statsmodels]'") from None
     result = one_model(result)
-    options = dict(result.options)
-    unlike = [name for name in ("ridge", "signs", "coef_bounds") if options.get(name)]
-    if unlike := unlike + ["frequency weights"] * (options.get("weight_type") == "frequency"):
+    schema, options = result.schema, dict(result.options)
+    sample = model_data(result, data, y, weights=weights, offset=offset, as_fitted=True)
+    counts = options.get("weight_type") == "frequency" and sample.weights is not None
+    unlike = [name for name in options if name in ("ridge", "signs", "coef_bounds", "coef_sum")]
+    if unlike := unlike + ["frequency weights"] * (counts and schema.family == "gaussian"):
         raise InputError(
-            f"This model was fitted with {unlike[0]}, which plain least squares would ignore. "
+            f"This model was fitted with {unlike[0]}, which statsmodels' plain fit would ignore. "
             "model_data gives its columns, to fit in another way."
         )
-    sample = model_data(result, data, y, weights=weights, as_fitted=True)
     index = data.index[sample.rows] if isinstance(data, pd.DataFrame) else sample.rows
     X = pd.DataFrame(sample.X, index, list(sample.columns))
-    if result.schema.intercept:
+    if schema.intercept:
         X.insert(0, "(intercept)", 1.0)
-    response = pd.Series(sample.y, index, name=result.schema.response)
+    response = pd.Series(sample.y, index, name=schema.response)
     warnings.warn(
         "p-values and intervals are not valid on the rows that selected these terms: they "
         "overstate the evidence. Use split_inference, or rows that the search did not see.",
         stacklevel=2,
     )
-    if sample.weights is None:
-        return OLS(response, X).fit()
-    return WLS(response, X, sample.weights).fit()
+    # statsmodels drops a column that is small beside the others, as a year is beside its cube. So
+    # the fit is made on an orthonormal basis of the columns, and is carried back to them.
+    basis, back = orthonormal(sample.X, schema.intercept)
+    if schema.family == "gaussian":
+        response -= 0 if sample.offset is None else sample.offset
+        return _linear(response, X, basis, back, sample.weights, schema.intercept)
+    given = {"freq_weights" if counts else "var_weights": sample.weights, "offset": sample.offset}
+    return _generalised(response, X, basis, back, schema.family, given)
+
+
+def _linear(
+    y: pd.Series, X: pd.DataFrame, basis: Floats, back: Floats, weights: Any, intercept: bool
+) -> Any:
+    from statsmodels.regression import linear_model as lm
+
+    def model(columns: Any) -> Any:
+        if weights is None:
+            return lm.OLS(y, columns, hasconst=intercept or None)
+        return lm.WLS(y, columns, weights, hasconst=intercept or None)
+
+    fit, own = model(basis).fit(), model(X)
+    own.rank, own.pinv_wexog = basis.shape[1], back @ fit.model.pinv_wexog
+    own.normalized_cov_params = own.pinv_wexog @ own.pinv_wexog.T
+    kind = lm.OLSResults if weights is None else lm.RegressionResults
+    params = back @ np.asarray(fit.params)
+    return lm.RegressionResultsWrapper(kind(own, params, own.normalized_cov_params))
+
+
+def _generalised(
+    y: pd.Series, X: pd.DataFrame, basis: Floats, back: Floats, family: str, given: dict[str, Any]
+) -> Any:
+    from statsmodels.genmod import families
+    from statsmodels.genmod import generalized_linear_model as glm
+
+    kind = families.Binomial() if family == "binomial" else families.Poisson()
+    quasi = family == "quasipoisson"
+    fit = glm.GLM(y.to_numpy(), basis, kind, **given).fit(scale="X2" if quasi else None)
+    own = glm.GLM(y, X, kind, **given)
+    own.df_model, own.df_resid = fit.df_model, fit.df_resid
+    own.scale, own.scaletype, own.mu = fit.scale, fit.model.scaletype, fit.mu
+    covariance = back @ fit.normalized_cov_params @ back.T
+    carried = glm.GLMResults(own, back @ fit.params, covariance, fit.scale, use_t=quasi)
+    for name in ("method", "converged", "fit_history", "mle_settings"):
+        setattr(carried, name, getattr(fit, name))
+    return glm.GLMResultsWrapper(carried)

@@ -1,4 +1,5 @@
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -43,11 +44,29 @@ def test_test_rows_are_paired_one_by_one(frame):
     assert table.ignores["lasso"] == "whole factors or groups"
 
 
-def test_a_new_level_in_the_test_rows_rules_its_term_out_for_all(frame):
+def test_test_rows_with_a_new_level_are_left_out_and_choose_nothing(frame):
     frame.loc[89, "g"] = "new"
     found = compare(frame[:60], "y", test=frame[60:])
-    assert not any("g" in entry.result.terms for entry in found.entries)
-    assert "Not eligible" in repr(found)
+    assert found.result.terms == best_subset(frame[:60], "y").terms == ("a", "g")
+    expected = compare(frame[:60], "y", test=frame[60:89])
+    assert found.prediction().mse.tolist() == pytest.approx(expected.prediction().mse.tolist())
+    assert "leaves out the 1 test rows" in " ".join(found.notes)
+    with pytest.raises(InputError, match="Every test row"):
+        compare(frame[:60], "y", test=frame[89:])
+
+
+def test_a_method_that_cannot_be_stopped_is_not_waited_for(arrays):
+    release = threading.Event()
+
+    class Stuck(LinearRegression):
+        def fit(self, X, y):
+            release.wait(60)
+
+    own = {"stuck": Stuck(), "plain": LinearRegression()}
+    found = compare(*arrays, test=arrays, methods=[], estimators=own, time_limit=2)
+    release.set()
+    assert [entry.method for entry in found.entries] == ["exact", "plain"]
+    assert "stuck is left out. It was stopped" in found.notes[-1]
 
 
 def test_methods_that_do_not_apply_are_left_out_by_name():

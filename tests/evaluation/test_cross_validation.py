@@ -1,13 +1,15 @@
 import itertools
 import pickle
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, PredefinedSplit, TimeSeriesSplit
 
 from miqp_select import InputError, NotProvenWarning, Status, best_subset
-from miqp_select.evaluation import cross_validation
+from miqp_select.evaluation import cross_validation, curve
 from miqp_select.evaluation.cross_validation import best_subset_cv
 
 
@@ -60,14 +62,16 @@ def test_ways_to_give_folds_agree_when_rows_are_dropped(frame):
     assert all(curve == pytest.approx(first) for curve in rest)
 
 
-def test_a_term_that_a_fold_cannot_fit_is_named_and_never_chosen(frame):
-    frame.loc[0, "y"] += 30
-    plain = best_subset_cv(frame, "y")
-    frame["dummy"] = frame.index == 0
-    found = best_subset_cv(frame, "y")
-    assert found.terms == plain.terms
-    assert found.mse[: len(plain.mse)] == pytest.approx(plain.mse)
-    assert "dummy" in " ".join(found.notes)
+@pytest.mark.parametrize("include", [None, "policy"])
+def test_a_column_that_is_constant_in_one_fold_sits_out_that_fold_only(include):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"t": range(120), "x": rng.normal(size=120)}).eval(
+        "policy = 1 * (t >= 30)"
+    )
+    frame["y"] = 10 * frame.policy + frame.x + rng.normal(size=120)
+    found = best_subset_cv(frame, "y", time="t", include=include)
+    assert found.terms == ("x", "policy")
+    assert "lack a level or value: policy." in " ".join(found.notes)
 
 
 def test_a_factor_with_a_rare_level_sits_out_one_fold_only(frame):
@@ -134,11 +138,66 @@ def test_a_time_series_gets_expanding_windows(arrays):
 
 
 def test_an_unproven_fold_marks_the_final_model(arrays, monkeypatch):
-    search = cross_validation._search_fold
+    search = curve._search_fold
     monkeypatch.setattr(
-        cross_validation, "_search_fold", lambda *a: search(*a)._replace(status=Status.TIME_LIMIT)
+        curve,
+        "_search_fold",
+        lambda *a: search(*a)._replace(status=Status.TIME_LIMIT, proven=[False] * 8),
     )
     with pytest.warns(NotProvenWarning):
         model = best_subset_cv(*arrays, folds=3).result
     assert model.status == "time_limit"
     assert model.notes[-1] == "The size is not proven: only 1 of 4 searches were."
+
+
+@pytest.mark.filterwarnings("ignore::miqp_select.NotProvenWarning")
+def test_the_default_size_grows_until_the_curve_has_turned(monkeypatch):
+    monkeypatch.setattr(curve, "_PROVING", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 60))
+    found = best_subset_cv(X, X[:, :20].sum(axis=1) + rng.normal(size=500), folds=3)
+    assert found.support[:20].all() and found.size <= 23
+    assert found.k + 4 <= found.sizes[-1] < 60
+    assert not any("cap" in note for note in found.notes)
+
+
+def test_sizes_that_are_too_costly_to_prove_are_marked(unprovable, monkeypatch):
+    monkeypatch.setattr(curve, "_PROVING", 0)
+    monkeypatch.setattr(cross_validation, "_FINAL_SEARCH", 0.3)
+    X, noise = unprovable
+    with pytest.warns(NotProvenWarning):
+        found = best_subset_cv(X, X[:, :8] @ np.geomspace(20, 2, 8) + noise, folds=2)
+    assert found.support[:8].all()
+    assert not found.table().proven.iloc[-1]
+
+
+def test_the_size_passes_half_the_rows_while_the_curve_still_falls():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24, 14))
+    assert best_subset_cv(X, X.sum(axis=1) + rng.normal(size=24) / 100).k == 14
+
+
+def test_a_curve_that_stops_short_says_so(arrays):
+    assert "without having clearly turned" in best_subset_cv(*arrays, max_k=4, rule="1se").notes[-1]
+
+
+def test_saturation_is_judged_in_columns_and_distinct_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 24))
+    found = best_subset_cv(np.tile(X, (2, 1)), np.tile(4 * X[:, 0] + rng.normal(size=20), 2))
+    assert found.sizes[-1] == 9 and found.size <= 3
+    wide = pd.DataFrame(rng.choice(list("abcde"), (50, 12))).assign(x=rng.normal(size=50))
+    found = best_subset_cv(wide, 2 * wide.x + rng.normal(size=50))
+    assert (found.sizes[-1], found.terms) == (5, ("x",))
+
+
+@pytest.mark.parametrize("folds", [4000, LeaveOneOut()])
+def test_leaving_out_each_row_needs_no_square_array(arrays, folds):
+    best_subset_cv(*arrays)
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    tracemalloc.start()
+    with pytest.warns(NotProvenWarning):
+        found = best_subset_cv(X[:, 1:], X[:, 0], folds=folds, time_limit=0.3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000**2 and found.n_searches == 4001
