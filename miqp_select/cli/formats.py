@@ -17,7 +17,7 @@ from miqp_select.errors import InputError, listing
 from miqp_select.terms.names import find
 from miqp_select.terms.notation import MISSING, is_number, is_plain
 
-_SAMPLE_CHARACTERS = 2**18
+_SAMPLE_CHARACTERS, _PIECE_CELLS = 2**18, 2**23
 # Before version 3.1, pandas loses the last digits of numbers unless it is asked not to.
 _IS_OLD = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
@@ -152,8 +152,9 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
 
         def parse() -> pd.DataFrame:
             # Not by its path: pandas would map the whole file into memory, beside the numbers.
-            return pd.read_csv(
+            pieces = pd.read_csv(
                 rewound(),
+                chunksize=_PIECE_CELLS // len(names),
                 sep=r"\s+" if sep == " " else sep,
                 names=range(max([len(names), *widths])),
                 dtype={j: object for j, numeric in enumerate(is_numeric) if not numeric},
@@ -164,6 +165,8 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
                 skip_blank_lines=False,
                 **_EXACT,
             )
+            # A copy is one large block, which the system gets back, unlike pandas' many small ones.
+            return pd.concat([piece.copy() for piece in pieces])
 
         try:
             body = parse()

@@ -131,6 +131,7 @@ def test_a_centre_point_is_no_total():
 )
 def test_rows_beyond_the_sample_are_read_as_strictly(monkeypatch, late, expected):
     monkeypatch.setattr(formats, "_SAMPLE_CHARACTERS", 1)
+    monkeypatch.setattr(formats, "_PIECE_CELLS", 20)
     content = "a;b\n" + "".join(f"{i};{i}\n" for i in range(100)) + late
     if isinstance(expected, str):
         with pytest.raises(InputError, match=expected):
