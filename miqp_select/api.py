@@ -1,6 +1,6 @@
 """The two main functions."""
 
-from miqp_select.kernels.compiling import clock
+from miqp_select.clock import clock
 from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Path, Result

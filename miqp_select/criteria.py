@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from miqp_select.arrays import Floats
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "hq", "cp", "adjr2")
 Criterion: TypeAlias = str | float
@@ -29,6 +29,10 @@ class Criteria:
     log_weights: float
     variance: float | None  # for Cp
     gamma: float  # for EBIC
+
+    @property
+    def available(self) -> tuple[str, ...]:
+        return tuple(name for name in CRITERIA if name != "cp" or self.variance is not None)
 
     def key_terms(self, criterion: Criterion, df: Any) -> tuple[Floats, Floats]:
         """The key's scale and shift. The scale is infinite where the criterion is undefined."""
@@ -60,6 +64,12 @@ class Criteria:
     def value(self, criterion: Criterion, rss: Any, df: Any) -> Any:
         return self.from_key(criterion, self.key(criterion, rss, df))
 
+    def reach(self, criterion: Criterion, difference: float) -> tuple[float, float]:
+        """The factor and the addition that make a key that much worse in the criterion's units."""
+        if criterion in ("cp", "adjr2"):
+            return 1.0, difference * (self._variance() if criterion == "cp" else self.total)
+        return float(np.exp(min(difference / self.n, 100.0))), 0.0
+
     def _base(self, criterion: Criterion) -> float:
         """The empty model's penalty. It stays out of the key, which it could overflow."""
         penalty = float(self._penalty(criterion, np.zeros(())))
@@ -83,7 +93,10 @@ class Criteria:
     def _variance(self) -> float:
         if self.variance is None:
             raise InputError(
-                "Cp estimates the error variance from the model with every term, and that model "
-                "leaves no degrees of freedom here. Give variance=, or use another criterion."
+                say(
+                    "Cp estimates the error variance from the model with every term, and that "
+                    "model leaves no degrees of freedom here. Give {variance=}, or use another "
+                    "criterion."
+                )
             )
         return self.variance

@@ -14,10 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from miqp_select.arrays import Floats, Mask
+from miqp_select.clock import clock
 from miqp_select.design import Design, Schema
 from miqp_select.errors import InputError, Row, is_plain, say
 from miqp_select.evaluation.cross_validation import best_subset_cv
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, Settings, calls
 from miqp_select.options.checks import by_name
 from miqp_select.options.declaring import Record, stores

@@ -7,13 +7,14 @@ import pyomo.environ as pyo
 from pyomo.core.base.label import ShortNameLabeler
 
 from miqp_select.arrays import Floats
+from miqp_select.clock import clock
 from miqp_select.errors import InputError, say
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import calls, takes
 from miqp_select.problem import Problem, build_problem
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.solvers.mip.additions import Origin
+from miqp_select.solvers.mip.linear_rows import WithRows, rows_of
 from miqp_select.solvers.mip.master import linear, rule_holds
 from miqp_select.solvers.mip.region import Untrusted, outer_region
 from miqp_select.terms import build_design
@@ -55,15 +56,16 @@ def solve_model(call: calls.SolveModel) -> Result:
         raise InputError("solve_model takes a model that build_model returned, or a clone of one.")
     given = {name: value for name, value in vars(call).items() if name != "model"}
     settings = origin.settings.but(**given)
-    if settings.search.solver == "native":
-        raise InputError("solver='native' takes no Pyomo model. Leave it out, or call best_subset.")
-    settings = settings.but(
-        solver="highs" if settings.search.solver == "auto" else settings.search.solver
-    )
-    # Any constraint option stops copies of a column from being ruled out as interchangeable.
-    sets = settings.constraints.at_most_one or ()
-    problem = build_problem(origin.design, settings.but(at_most_one=sets))
-    result = solve(origin.with_additions(model, problem), settings, began)
+    problem = origin.problem(model, settings)
+    if isinstance(problem, WithRows) and settings.search.solver == "native":
+        template = (
+            "{solver=} takes constraints on model.z, bounds on single coefficients and a sum of "
+            "them all, but not the others that were added. Leave it out."
+        )
+        raise InputError(say(template, solver="native"))
+    if isinstance(problem, WithRows) and settings.search.solver == "auto":
+        settings = settings.but(solver="highs")
+    result = solve(problem, settings, began)
     warn_unless_proven(result)
     coefs = dict(zip(result.schema.columns, result.coef.tolist(), strict=True))
     for name, variable in model.beta.items():
@@ -86,7 +88,7 @@ class _Model(pyo.ConcreteModel):
 
 
 def _formulate(problem: Problem) -> Any:
-    schema, reduction, space = problem.schema, problem.reduction, problem.space
+    schema, reduction = problem.schema, problem.loss.basis.reduction
     terms = [term.name for term in schema.terms]
     columns = [schema.columns[j] for j in reduction.columns]
     term_of = {column: terms[t] for column, t in zip(columns, problem.owners, strict=True)}
@@ -110,17 +112,17 @@ def _formulate(problem: Problem) -> Any:
     )
     model.cardinality = pyo.Constraint(expr=sum(chosen) <= problem.ranking.max_terms)
     model.rules = pyo.ConstraintList()
-    for rule in schema.rules:
+    for rule in problem.clauses:
         model.rules.add(rule_holds(chosen, *rule))
     model.limits = pyo.ConstraintList()
-    if problem.constraints is not None:
-        for weights, _, limit in zip(*problem.constraints.rows, strict=True):
-            if weights.any():
-                model.limits.add(linear(weights, chosen) <= float(limit))
+    for weights, on_slopes, limit in zip(*rows_of(problem), strict=True):
+        if weights.any() or on_slopes.any():
+            weights = np.append(weights, on_slopes * per_unit)
+            model.limits.add(linear(weights, chosen + slopes) <= float(limit))
 
     # The rows enter through a triangular factor, which has the same sums of squares as they do.
-    train, held_out = np.split(space.data[:, : space.starts[-1]], [space.fit_rows])
-    rows = (held_out if len(held_out) else train) * np.sqrt(problem.unit)
+    train, held_out = problem.loss.squares("highs")
+    rows = (held_out if len(held_out) else train) * np.sqrt(problem.loss.unit)
     model.residual = residual = pyo.Var(range(len(rows)))
     model.fit = pyo.Constraint(
         range(len(rows)),

@@ -2,7 +2,7 @@
 
 import sys
 
-from miqp_select.kernels.compiling import clock
+from miqp_select.clock import clock
 
 _QUIET_SECONDS = 2.0
 

@@ -1,18 +1,21 @@
 """What a search returns."""
 
+import contextlib
 import html
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.criteria import CRITERIA, Criteria, Criterion
+from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Schema
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
+from miqp_select.losses import LOSSES, is_held_out
 from miqp_select.options import Options, Progress
 
 if TYPE_CHECKING:
@@ -36,16 +39,8 @@ class Start(NamedTuple):
     beaten: bool
 
 
-_LABELS = {
-    "rss": "RSS",
-    "validation": "validation MSE",
-    "press": "leave-one-out MSE",
-    "kfold": "K-fold MSE",
-    "aicc": "AICc",
-    "cp": "Cp",
-    "adjr2": "adjusted R²",
-}
-_SELECTION_SCORES = ("validation", "press", "kfold")
+_LABELS = {"aicc": "AICc", "cp": "Cp", "adjr2": "adjusted R²"}
+_LABELS |= {name: entry.label for name, entry in LOSSES.items()}
 
 
 def label(criterion: Criterion) -> str:
@@ -132,10 +127,13 @@ class Result(Shown):
         """The `n_best` best subsets, this one first."""
         return (self, *self.runners_up)
 
-    def predict(self, data: Any) -> Floats:
-        """One prediction for each row. A frame needs only the selected terms' columns."""
-        columns = self.used_columns
-        return self.intercept + self.schema.coding.encode(data, columns) @ self.coef[columns]
+    def predict(self, data: Any, *, offset: Any = None) -> Floats:
+        """One prediction for each row. A frame needs only the selected terms' columns, and the
+        offset's. An offset that the fit was given as a vector is needed here too."""
+        columns, coding = self.used_columns, self.schema.coding
+        linear = self.intercept + coding.encode(data, columns) @ self.coef[columns]
+        offset = coding.offset_of(data, offset)
+        return linear if offset is None else linear + offset
 
     @property
     def verdict(self) -> str:
@@ -146,7 +144,7 @@ class Result(Shown):
     def __repr__(self) -> str:
         penalised = self.criterion == "rss" and dict(self.options).get("ridge")
         score = f"{'penalised ' if penalised else ''}{label(self.criterion)} {self.objective:.8g}"
-        if self.criterion in _SELECTION_SCORES:
+        if is_held_out(self.criterion):
             score += " (the selection score, which understates test error)"
         if self.criterion != "rss" or penalised:
             score += f", RSS {self.rss:.8g}"
@@ -193,9 +191,7 @@ class Path(Shown):
     fits: tuple[Result, ...]  # path[k], for each k from first_k up
     by_size: tuple[Result, ...]
     max_k: int
-    # With factors, the best subset of k terms need not have the best criterion among subsets of
-    # k terms, so `best` searches afresh.
-    search: Callable[[Criterion], Result] | None = None
+    choose: Callable[[Criterion, bool], Result | None]  # see solvers.dispatch
 
     def __getitem__(self, k: int) -> Result:
         if not self.first_k <= k <= self.max_k:
@@ -221,62 +217,35 @@ class Path(Shown):
     def criteria(self) -> tuple[str, ...]:
         """The information criteria that apply to this path."""
         first = self.fits[0]
-        if first.criterion != "rss" or dict(first.options).get("ridge"):
+        if is_held_out(first.criterion) or dict(first.options).get("ridge"):
             return ()
-        return tuple(c for c in CRITERIA if c != "cp" or first.criteria.variance is not None)
+        return first.criteria.available
 
     def best(self, criterion: Criterion | None = None) -> Result:
         """The best model of any size on the path: by BIC, or by the path's own held-out error."""
-        first, fits = self.fits[0], list(self)
-        bounds = np.array([fit.bound for fit in self.fits])
-        if criterion is None and first.criterion != "rss":
-            keys = np.array([fit.objective for fit in fits])
-            winner, lowest = fits[int(keys.argmin())], bounds.min()
-            winner = replace(winner, bound=float(lowest))
-        else:
-            criterion = self._checked(criterion)
-            if self.search is not None:
-                return self.search(criterion)
-            criteria = first.criteria
-            keys = criteria.key(criterion, [f.rss for f in fits], [f.df for f in fits])
-            sizes = self.first_k + np.arange(len(bounds))
-            if self.status == Status.OPTIMAL:  # the sizes that were passed over cannot win
-                bounds, sizes = np.array([f.rss for f in fits]), np.array([f.df for f in fits])
-            winner, lowest = fits[int(keys.argmin())], criteria.key(criterion, bounds, sizes).min()
-            objective, bound = criteria.from_key(criterion, np.array([keys.min(), lowest])).tolist()
-            winner = replace(winner, criterion=criterion, objective=objective, bound=bound)
-        gap = max(0.0, float(1 - lowest / keys.min())) if keys.min() > 0 else 0.0
-        proven = gap <= 1e-8
-        return replace(
-            winner,
-            gap=gap,
-            status=Status.OPTIMAL if proven else self.status,
-            starts=(),
-            history=(),
-            runners_up=(),
-            notes=winner.notes + cap_note(winner.size, self.max_k, len(first.schema.terms)),
-        )
-
-    def _checked(self, criterion: Criterion | None) -> Criterion:
-        criterion = Options.parse(criterion=criterion).settings.minimised()
-        if not self.criteria or criterion in _SELECTION_SCORES:
-            raise InputError(
-                f"criterion={criterion!r} does not apply to this path. Information criteria need "
-                "a path by RSS with no ridge, and a held-out error needs a search of its own."
+        if criterion is None and is_held_out(self.fits[0].criterion):
+            criterion = self.fits[0].criterion
+        elif not self.criteria or is_held_out(
+            criterion := Options.parse(criterion=criterion).settings.minimised()
+        ):
+            template = (
+                "{criterion=} does not apply to this path. Information criteria need a path by the "
+                "training loss with no ridge, and a held-out error needs a search of its own."
             )
-        if self._saturates(criterion):
-            raise InputError(
-                f"This path reaches a saturated model, which criterion={criterion!r} would pick. "
-                f"Cap it with max_k (well below n={self.fits[0].criteria.n:g}), or "
-                "cross-validate with best_subset_cv."
-            )
-        return criterion
+            raise InputError(say(template, criterion=criterion or "bic"))
+        return cast(Result, self.choose(cast(Criterion, criterion), False))
 
-    def _saturates(self, criterion: Criterion) -> bool:
-        """Whether the path reaches a model that fits the rows exactly, and would win for it."""
-        first = self.fits[0]
-        room = int(first.criteria.n) - first.schema.intercept
-        return criterion != "cp" and self.first_k + len(self.fits) > room
+    @cached_property
+    def winners(self) -> dict[str, int | None]:
+        """For each criterion that has one, the size of the path's model that `best` gives. It is
+        None if that model is not on the path, or would take long to find."""
+        own, winners = str(self.fits[0].criterion), {}
+        for name in self.criteria or [own] * is_held_out(own):
+            with contextlib.suppress(InputError):  # it would pick a saturated model
+                best = self.choose(name, True)
+                same = (fit.size for fit in self if best and fit.terms == best.terms)
+                winners[name if self.criteria else "selection_score"] = next(same, None)
+        return winners
 
     def table(self) -> "pd.DataFrame":
         """One row a size: the criteria, which of them pick that size, the status and the terms."""
@@ -287,19 +256,17 @@ class Path(Shown):
             {"df": [fit.df for fit in fits], "rss": [fit.rss for fit in fits]},
             index=pd.Index([fit.size for fit in fits], name="size"),
         )
-        winners: dict[str, Any] = {}
         for name in self.criteria:
             keys = first.criteria.key(name, table["rss"].to_numpy(), table["df"].to_numpy())
             table[name] = np.where(np.isfinite(keys), first.criteria.from_key(name, keys), np.nan)
-            winners |= {} if self._saturates(name) else {name: keys.argmin()}
         if not self.criteria:
-            name = "penalised_rss" if first.criterion == "rss" else "selection_score"
+            name = "selection_score" if is_held_out(first.criterion) else "penalised_rss"
             table[name] = [fit.objective for fit in fits]
-            winners = {} if first.criterion == "rss" else {name: table[name].argmin()}
         if first.test_mse is not None:
             table["test_mse"] = [fit.test_mse for fit in fits]
         table["best_by"] = [
-            " ".join(name for name, row in winners.items() if row == i) for i in range(len(fits))
+            " ".join(name for name, size in self.winners.items() if size == fit.size)
+            for fit in fits
         ]
         table["status"] = [str(fit.status) for fit in fits]
         table["gap"] = [fit.gap for fit in fits]
@@ -315,4 +282,17 @@ class Path(Shown):
             f"optimal ({first.solver}, {first.seconds:.3g} s)"
         )
         body = table.reset_index().to_string(index=False, float_format="{:.6g}".format)
-        return "\n".join([title, body, *wrapped(first.notes)])
+        return "\n".join([title, body, *wrapped(self.notes)])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        last, sizes = self.fits[-1], self.winners.values()
+        notes = last.notes
+        if last.size in sizes:
+            notes += cap_note(last.size, self.max_k, len(last.schema.terms))
+        if absent := [label(name) for name, size in self.winners.items() if size is None]:
+            notes += (
+                f"No size is marked best by {', '.join(absent)}, since a model that is not on this "
+                "path may be better. Search by that criterion to find it.",
+            )
+        return notes

@@ -7,11 +7,11 @@ terms. None proves anything, so every result has the status "heuristic".
 import functools
 from dataclasses import replace
 
+from miqp_select.clock import clock
 from miqp_select.errors import Function, InputError, Option, say
 from miqp_select.heuristics import selecting, shrinkage
 from miqp_select.heuristics.rival_fit import RivalResult
 from miqp_select.heuristics.tuning import shrink
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, calls, takes
 from miqp_select.options.records import CoefficientConstraints
 from miqp_select.problem import build_problem

@@ -12,8 +12,9 @@ import miqp_select
 ROOT = Path(miqp_select.__file__).parent
 LAYERS = """
     __main__ __init__ cli reporting estimators storage datasets evaluation rivals api model solvers
-    heuristics solvers.outcome solvers.run problem terms result workers progress splits options
-    design criteria kernels files errors arrays
+    heuristics solvers.outcome solvers.run problem losses.holdout losses.folds losses.least_squares
+    losses.base basis terms result losses workers progress splits options design criteria search
+    numerics clock files errors arrays
 """.split()  # noqa: SIM905
 
 
@@ -56,7 +57,8 @@ def test_the_cache_is_dropped_when_any_kernel_changes_and_is_not_needed(tmp_path
     shutil.copytree(ROOT, tmp_path / "miqp_select", ignore=shutil.ignore_patterns("__pycache__"))
     code = """
 import numpy as np
-from miqp_select.kernels import moves, simd
+from miqp_select.numerics import simd
+from miqp_select.search import tableau as moves
 tableau = moves.Tableau(simd.zeros(2, 2), np.zeros(1, bool), simd.zeros(2, 2))
 tableau.matrix[:, :2], losses = [[1, 0.5], [0.5, 1]], np.zeros((1, 1))
 moves.price_moves(tableau, np.zeros(1, bool), losses)
@@ -69,10 +71,10 @@ print(losses[0, 0])
         return "compiling" in done.stderr
 
     assert [compiles(), compiles()] == [True, False]
-    with (tmp_path / "miqp_select/kernels/dense.py").open("a") as callee:
+    with (tmp_path / "miqp_select/numerics/dense.py").open("a") as callee:
         callee.write("# changed\n")
     assert compiles()
-    blocked = tmp_path / "miqp_select/kernels/__pycache__"
+    blocked = tmp_path / "miqp_select/search/__pycache__"
     shutil.rmtree(blocked)
     blocked.touch()  # a file where each folder should be, which stops even root
     assert compiles(HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR=str(blocked))

@@ -1,8 +1,13 @@
-"""python -m benchmarks.campaign [--problems 20000] [--first 0]"""
+"""python -m benchmarks.campaign [--problems 20000] [--first 0]
+
+A problem that shows a fault is saved in the temporary folder, to be kept in tests/solvers/faults.
+"""
 
 import argparse
 import collections
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,14 +23,16 @@ def attempt(seed: int, solver: str | None = None) -> tuple[str, str]:
     random = np.random.default_rng([seed, 1])
     solver = solver or str(random.choice(list(SOLVERS), p=list(SOLVERS.values())))
     mode = str(random.choice(MODES))
-    case = draw(seed, constrained=solver != "native" and random.random() < 0.3)
+    large = solver in ("native", "highs") and random.random() < 0.02
+    case = draw(seed, constrained=random.random() < 0.4, large=large)
     if case.objective in ("press", "kfold") and solver in ("highs", "scip"):
-        solver = "enumerate"
+        solver = "native" if large else "enumerate"
     try:
         return solver, check(case, solver, mode)
     except Exception as fault:
         task = f"{case.kind}, {case.objective}, {solver}, {mode}, {', '.join(case.options)}"
         print(f"seed {seed} ({task}): {type(fault).__name__}: {fault}", flush=True)
+        (Path(tempfile.gettempdir()) / f"campaign-{seed}.json").write_text(case.dumps())
         return solver, "FAULT"
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -15,18 +16,20 @@ from miqp_select.solvers.native import driver, subtrees
 
 # Small problems would otherwise be settled by the warm start and one screen of the leaves.
 MODES = ("default", "bad start", "bounds only", "threads", "early stop", "gap")
-_FAIR_REFUSALS = ("saturated", "include:", "must be in the model", "Cp estimates")
+_FAIR_REFUSALS = ("include:", "cannot judge", "must be in the model", "Cp estimates")
 
 
 def check(case: Case, solver: str = "native", mode: str = "default") -> str:
     """Returns "proven", "unproven" or "refused"; raises AssertionError on any false claim."""
+    tolerance = 1e-8 if solver in ("native", "enumerate") else 1e-6
     with np.errstate(all="ignore"):
-        table = exhaust(case, 1e-8 if solver in ("native", "enumerate") else 1e-6)
+        table = exhaust(case, tolerance)
     try:
         found = solve(case, solver, mode)
     except miqp_select.InputError as refusal:
         unsure = mode == "early stop" or "No subset that meets" in str(refusal)
         fair = any(cause in str(refusal) for cause in _FAIR_REFUSALS)
+        fair |= "saturated" in str(refusal) and _may_saturate(case)
         assert fair or unsure or not table.sure.any(), f"refused: {refusal}"
         return "refused"
     if case.is_path:
@@ -34,8 +37,14 @@ def check(case: Case, solver: str = "native", mode: str = "default") -> str:
             _judge(case, table, [found[k]], table.size <= k)
         for fit in found:
             _judge(case, table, fit.models, table.size == fit.size)
+        _judge_choice(case, table, found, tolerance)
     else:
         _judge(case, table, found.models, table.size >= 0)
+    if "within" in case.options and found.status == "optimal":
+        best, listed = min(table.low[table.possible]), {_number(case, fit) for fit in found.models}
+        wanted = np.flatnonzero(table.sure & (table.high < best + case.options["within"]))
+        assert found.rss == 0 or len(listed) == 10_000 or listed >= set(wanted), "one is missing"
+        assert abs(found.models[-1].objective - found.objective) <= case.options["within"] + 1e-6
     if solver in ("native", "enumerate") and mode not in ("early stop", "gap"):
         assert found.status == "optimal", f"status {found.status}"
         for fit in found if case.is_path else [found]:
@@ -92,13 +101,49 @@ def _strained(mode: str) -> Iterator[None]:
         yield
 
 
+def _may_saturate(case: Case) -> bool:
+    kept = case.options.get("weights", np.ones(len(case.y))) > 0
+    rows = len(np.unique(np.column_stack([case.X, case.y])[kept], axis=0))
+    widest = sorted(map(len, case.terms), reverse=True)[: case.options.get("k")]
+    return sum(widest) + case.options.get("fit_intercept", True) >= rows
+
+
+def _judge_choice(case: Case, table: Table, path, tolerance: float) -> None:
+    """`path.best` by some criterion, and the row that `path.table` marks for it."""
+    name = path.criteria[len(case.y) % len(path.criteria)] if path.criteria else None
+    if name is None and case.objective == "rss":
+        return
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        if name is not None:
+            case = replace(case, objective=name)
+            table = exhaust(case, tolerance)
+        try:
+            best = path.best(name)
+        except miqp_select.InputError as refusal:
+            undefined = "No subset" in str(refusal) and not table.sure.any()
+            assert undefined or path.status != "optimal" or _may_saturate(case), (
+                f"refused: {refusal}"
+            )
+            return
+        marks = path.table()["best_by"].str.split()
+    _judge(case, table, [best], table.size >= 0)
+    assert best.status == "optimal" or path.status != "optimal" or tolerance > 1e-8, "not proven"
+    for fit, names in zip(path, marks, strict=True):
+        marked = (name or "selection_score") in names
+        assert marked == (fit.terms == best.terms) or best.status != "optimal", "another is marked"
+
+
+def _number(case: Case, model) -> int:
+    return sum(1 << t for t, term in enumerate(case.terms) if model.support[term[0]])
+
+
 def _judge(case: Case, table: Table, models, among: np.ndarray) -> None:
     sign = -1 if case.objective == "adjr2" else 1
     # The n-th best eligible subset is at least this good.
     reachable = np.sort(table.high[table.sure & among])
     seen = set()
     for place, model in enumerate(models):
-        subset = sum(1 << t for t, term in enumerate(case.terms) if model.support[term[0]])
+        subset = _number(case, model)
         objective, bound = sign * model.objective, sign * model.bound
         assert table.possible[subset] and among[subset], f"{model.selected} is not eligible"
         assert subset not in seen, f"{model.selected} is listed twice"

@@ -1,6 +1,8 @@
 """Small random problems that combine hard data with every option."""
 
-from dataclasses import dataclass, field
+import itertools
+import json
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,20 @@ class Case:
     options: dict[str, Any]
     rules: list[tuple[list[int], list[int]]] = field(default_factory=list)  # if all, then one of
     costs: np.ndarray | None = None
+    bounds: np.ndarray | None = None  # the lower and the upper, by column of X
+
+    def dumps(self) -> str:
+        """As JSON, so that a test can keep a problem whatever becomes of `draw`."""
+        return json.dumps(_tagged(asdict(self)))
+
+    @classmethod
+    def loads(cls, text: str) -> "Case":
+        kinds = {"array": np.array, "tuple": tuple, "dict": dict}
+        return cls(**json.loads(text, object_hook=lambda tag: kinds[tag["kind"]](tag["items"])))
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.columns) > 12
 
     @property
     def columns(self) -> list[int]:
@@ -40,32 +56,56 @@ class Case:
         return chosen @ costs <= self.options.get("budget", 0)
 
 
+def _tagged(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return {"kind": "array", "items": value.tolist()} if value.ndim else value.item()
+    if isinstance(value, dict):
+        return {"kind": "dict", "items": [[_tagged(k), _tagged(v)] for k, v in value.items()]}
+    if isinstance(value, list | tuple):
+        items = [_tagged(item) for item in value]
+        return items if isinstance(value, list) else {"kind": "tuple", "items": items}
+    return value
+
+
 def draw(
-    seed: int, kind: str | None = None, objective: str | None = None, constrained: bool = False
+    seed: int,
+    kind: str | None = None,
+    objective: str | None = None,
+    constrained: bool = False,
+    large: bool = False,
 ) -> Case:
+    """A `large` problem has 15 to 20 columns that are far from dependent."""
     random = np.random.default_rng(seed)
 
     def maybe(chance: float) -> bool:
         return bool(random.random() < chance)
 
-    kind = kind or str(random.choice(KINDS))
+    kind = kind or str(random.choice(KINDS[:2] if large else KINDS))
     task = objective or str(random.choice(OBJECTIVES, p=[0.2, 0.15, 0.35, 0.12, 0.06, 0.05, 0.07]))
     p = int(random.integers(1, 8) if task in ("press", "kfold") else random.integers(2, 11))
+    bounded = constrained and maybe(0.7)
+    if large:
+        slow = bounded or task in ("press", "kfold")
+        p = 15 if slow else min(14 + int(random.geometric(0.45)), 20)
+    elif bounded:  # each bound multiplies the oracle's work
+        p = min(p, 7)
     n = int(random.integers(4, max(p + 2, 5)) if kind == "wide" else random.integers(p + 5, 28))
+    n += 12 * large
     held = int(random.integers(2, 20)) if task.startswith("validation") else 0
     X = _columns(random, kind, n + held, p)
     products = kind not in ("ties", "polynomial") and p > 4 and maybe(0.15)
     if products:
         X[:, -2:] = X[:, :2] * X[:, 1:3]
     y = _response(random, kind, X)
-    if maybe(0.3) and not products:
+    summed = bounded and maybe(0.3)
+    if maybe(0.3) and not products and not summed:
         X = X * 10.0 ** random.integers(-9, 10, p)
         y = y * 10.0 ** random.integers(-9, 10)
 
     options: dict[str, Any] = {}
     if maybe(0.15):
         options["fit_intercept"] = False
-    elif maybe(0.15) and not products:
+    elif maybe(0.15) and not products and not large:
         column = random.integers(p)
         X[:, column] += 10.0 ** random.integers(2, 10) * X[:, column].std()
     if maybe(0.25):
@@ -90,12 +130,18 @@ def draw(
         options["folds"] = random.permutation(n) % random.integers(2, 5)
     if maybe(0.3):
         options["n_best"] = int(random.integers(2, 6))
+    elif task == "criterion" and maybe(0.2):
+        options["within"] = float(random.uniform(0, 0.05 if name == "adjr2" else 5))
 
     case = Case(kind, X[:n], y[:n], name, task.endswith("path"), [[j] for j in range(p)], options)
     if products:
         _add_hierarchy(random, case)
     else:
-        _add_structure(random, case, constrained)
+        _add_structure(random, case)
+    if constrained and not products and (not bounded or maybe(0.3)):
+        _add_constraints(random, case)
+    if bounded:
+        _add_bounds(random, case, summed)
     if task == "rss" or maybe(0.4) or (kind == "wide" and task == "criterion"):
         most = min(len(case.terms), n - 3) if task == "criterion" else len(case.terms)
         options["k"] = int(random.integers(0, most + 1))
@@ -155,7 +201,7 @@ def _add_hierarchy(random: np.random.Generator, case: Case) -> None:
         case.rules += [([product], parents)] if weak else [([product], [t]) for t in parents]
 
 
-def _add_structure(random: np.random.Generator, case: Case, constrained: bool) -> None:
+def _add_structure(random: np.random.Generator, case: Case) -> None:
     options, terms = case.options, case.terms
     if len(terms) > 2 and random.random() < 0.15:
         options["exclude"] = terms.pop(random.integers(len(terms)))
@@ -174,7 +220,57 @@ def _add_structure(random: np.random.Generator, case: Case, constrained: bool) -
                 "not_both": ([(first, second)], ([a, b], [])),
             }[option]
             case.rules.append(rule)
-    if constrained and len(terms) > 2:
+
+
+def _add_constraints(random: np.random.Generator, case: Case) -> None:
+    """On the choice of terms."""
+    options, terms = case.options, case.terms
+    if len(terms) < 3:
+        return
+    if random.random() < 0.6:
         case.costs = random.integers(0, 4, len(terms)).astype(float)
+        case.costs[0] += 1e9 * (random.random() < 0.1)
         options["costs"] = {term[0]: cost for term, cost in zip(terms, case.costs, strict=True)}
-        options["budget"] = float(random.integers(2, 10))
+        options["budget"] = float(random.integers(2, len(terms) + 2))
+    for option in ("at_most_one", "at_least_one"):
+        if random.random() < 0.3:
+            members = random.choice(len(terms), random.integers(2, 4), replace=False).tolist()
+            options[option] = [[terms[t][0] for t in members]]
+            pairs = [(list(pair), []) for pair in itertools.combinations(members, 2)]
+            case.rules += pairs if option == "at_most_one" else [([], members)]
+    if case.kind in ("plain", "correlated", "wide", "spectra") and random.random() < 0.4:
+        options["max_correlation"] = most = float(random.uniform(0.2, 0.95))
+        weights = options.get("weights", np.ones(len(case.y)))
+        X = case.X - np.average(case.X, axis=0, weights=weights)
+        X = X * np.sqrt(weights)[:, None] / np.linalg.norm(X, axis=0)
+        spans = [
+            np.linalg.qr(X[:, term])[0][:, : np.linalg.matrix_rank(X[:, term], 1e-9)]
+            for term in terms
+        ]
+        for a, b in itertools.combinations(range(len(terms)), 2):
+            case.rules += [([a, b], [])] * bool(np.linalg.norm(spans[a].T @ spans[b], 2) > most)
+
+
+def _add_bounds(random: np.random.Generator, case: Case, summed: bool) -> None:
+    """On the coefficients: signs, intervals (of one point too) and a total."""
+    options, X = case.options, case.X
+    case.bounds = np.outer([-np.inf, np.inf], np.ones(X.shape[1]))
+    spreads, only_signs = X.std(axis=0), random.random() < 0.5
+    names = [f"x{j}" for j in range(X.shape[1])]
+    if "hierarchy" in options:
+        names[-2:] = "x0:x1", "x1:x2"
+    share = 0.2 if case.is_large else random.choice([0.3, 0.6, 1.0])
+    for j in [j for j in case.columns if random.random() < share][: 4 if case.is_large else None]:
+        unit = case.y.std() / spreads[j] if spreads[j] > 1e-12 * np.abs(X[:, j]).max() else 1.0
+        if only_signs or random.random() < 0.4:
+            sign = options.setdefault("signs", {})[names[j]] = str(random.choice(["+", "-"]))
+            case.bounds[int(sign == "-"), j] = 0.0
+        else:
+            low, high = np.sort(0.5 * unit * random.standard_normal(2)).tolist()
+            ends = [(low, high), (low, low), (low, np.inf), (-np.inf, high), (0.0, abs(high))]
+            case.bounds[:, j] = ends[random.integers(len(ends))]
+            given = tuple(end if np.isfinite(end) else None for end in case.bounds[:, j].tolist())
+            options.setdefault("coef_bounds", {})[names[j]] = given
+    lengths = spreads if options.get("fit_intercept", True) else np.linalg.norm(X, axis=0)
+    if summed and lengths.min() > 1e-2 * lengths.max() and case.y.std() > 1e-2 * spreads.mean():
+        options["coef_sum"] = float(random.choice([0, 1, 1, random.standard_normal()]))

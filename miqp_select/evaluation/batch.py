@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol, TypeVar
 
+from miqp_select.clock import clock
 from miqp_select.errors import say, warn
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Progress, Settings
 from miqp_select.progress import StatusLine
 from miqp_select.result import Status

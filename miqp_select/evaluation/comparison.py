@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from miqp_select.arrays import Floats
+from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
 from miqp_select.evaluation.held_out import mean_and_error
 from miqp_select.evaluation.reports import Report, page
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Options, calls, check_choice, takes
 from miqp_select.result import Result, Status, label
 from miqp_select.splits import Splits, make_splits, sat_out_note

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from miqp_select.arrays import Floats
+from miqp_select.clock import clock
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError, say
 from miqp_select.evaluation.batch import time_allowed
@@ -16,7 +17,6 @@ from miqp_select.evaluation.held_out import linear_predictor
 from miqp_select.heuristics import selecting, shrinkage
 from miqp_select.heuristics.rival_fit import RivalResult
 from miqp_select.heuristics.tuning import shrink
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status

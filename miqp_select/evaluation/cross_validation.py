@@ -5,12 +5,12 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.clock import clock
 from miqp_select.errors import say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.curve import Curve, search_folds
 from miqp_select.evaluation.held_out import mean_and_error
 from miqp_select.evaluation.reports import Report, page
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status, cap_note

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, time_allowed
 from miqp_select.evaluation.held_out import mean_and_error, row_losses
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
 from miqp_select.result import Status

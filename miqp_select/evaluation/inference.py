@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import fdtrc, stdtr, stdtrit
 
 from miqp_select.arrays import Floats, Ints
+from miqp_select.basis.reduction import RANK_TOLERANCE, Reduction
+from miqp_select.clock import clock
 from miqp_select.design import Sample
 from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.reports import Report, page
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
-from miqp_select.problem.reduction import RANK_TOLERANCE, Reduction
 from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.splits import split_in_two

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
 from miqp_select.evaluation.reports import Report, page
-from miqp_select.kernels.compiling import clock
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status

@@ -51,7 +51,7 @@ def _repaired(problem: Problem, subsets: Mask, random: np.random.Generator) -> M
 
     Whatever is still not eligible has an infinite key, and dies out.
     """
-    rules, forced = [rule for rule in problem.schema.rules if rule.given], problem.forced
+    rules, forced = [rule for rule in problem.clauses if rule.given], problem.forced
 
     def broken(given: tuple[int, ...], one_of: tuple[int, ...]) -> Mask | np.bool_:
         return subsets[:, given].all(axis=1) & ~subsets[:, one_of].any(axis=1)

@@ -40,11 +40,11 @@ def lasso_subsets(problem: Problem, most: int) -> Mask:
     A group counts as chosen once any of its columns is. Banned terms are in none, and other
     rules are not taken into account.
     """
-    space, forced = problem.space, problem.forced
-    data = space.data[: space.fit_rows, : space.starts[-1]]
+    forced, firsts = problem.forced, problem.loss.basis.starts[:-1] - 1
+    data = problem.loss.local_rows(forced)[0]
     data = data * np.append(True, ~problem.schema.ruled_out[problem.owners])
     if forced.any():
         fixed = data[:, 1:][:, forced[problem.owners]]
         data = data - fixed @ np.linalg.lstsq(fixed, data, rcond=None)[0]
     coefs = lasso_knots(data, most + 2)[1]
-    return np.logical_or.reduceat(coefs != 0, space.starts[:-1] - 1, axis=1) | forced
+    return np.logical_or.reduceat(coefs != 0, firsts, axis=1) | forced

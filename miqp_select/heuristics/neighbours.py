@@ -6,9 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.kernels import simd
-from miqp_select.kernels.moves import Tableau, price_moves
+from miqp_select.clock import clock
+from miqp_select.numerics import simd
 from miqp_select.problem import Problem
+from miqp_select.search.tableau import Tableau, price_moves
+
+_SHORTLIST = 8  # eligible moves to fit, of those that reach one size
+_BATCH_SECONDS = 0.02
 
 
 class Moves(NamedTuple):
@@ -30,55 +34,60 @@ class Moves(NamedTuple):
 class Neighbours:
     """Prices moves by a sweep tableau where that applies, and otherwise by fitting each one.
 
-    Fitting can be slow, so it gives up, leaving moves unpriced, once `stop()` is true.
+    Fitting can be slow, so it gives up, leaving moves unpriced, once `stop()` is true. If `guided`,
+    it fits only the moves that the tableau's estimate puts first.
     """
 
-    def __init__(self, problem: Problem, stop: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, problem: Problem, stop: Callable[[], bool] = lambda: False, guided: bool = False
+    ) -> None:
         self.problem, self.stop = problem, stop
-        self._quick = not (problem.has_groups or problem.constrained) and problem.folds is None
-        self._rules = np.zeros((len(problem.schema.rules), problem.n_terms), np.int16)
-        for row, rule in zip(self._rules, problem.schema.rules, strict=True):
-            row[list(rule.given)] -= 1
-            row[list(rule.one_of)] += 1
-        self._given = (self._rules < 0).sum(axis=1)
-        if self._quick:
-            space, width = problem.space, problem.n_terms + 1
-            train = space.data[: space.fit_rows]
-            self._start = np.vstack([(train.T @ train)[:width], space.data[space.fit_rows :]])
-            matrix = simd.zeros(len(self._start), width)
-            self._tableau = Tableau(matrix, np.zeros(width - 1, bool), simd.zeros(2, width))
-            self._uses = 0
+        exact = problem.loss.prices_moves and not problem.constraints.on_coefficients
+        self._exact = exact and not problem.has_groups
+        self._estimates = self._exact or (guided and not problem.has_groups)
+        self._uses, self._batch = 0, 2
 
     def moves(self, subset: Mask, swaps: bool = False) -> Moves:
-        chosen = np.flatnonzero(subset)
+        problem, chosen = self.problem, np.flatnonzero(subset)
         losses = np.full((1 + len(chosen) * swaps, len(subset)), np.inf)
         terms = np.full(losses.shape, len(chosen))
         terms[0] += 1 - 2 * subset
-        allowed = self._allowed(subset, chosen[: len(losses) - 1])
-        if self._quick:
-            if self._uses % 64 == 0:  # before rounding errors build up
-                self._tableau.matrix[:], self._tableau.subset[:] = self._start, False
-            self._uses += 1
-            price_moves(self._tableau, subset, losses)
-            losses[~allowed | np.isnan(losses)], ranks = np.inf, terms
-        else:
-            ranks = np.zeros_like(terms)
-            for row, wanted in enumerate(allowed & (terms <= self.problem.ranking.max_terms)):
-                if row and self.stop():
-                    break
-                moved = subset ^ np.eye(len(subset), dtype=bool)[wanted]
-                if row:
-                    moved[:, chosen[row - 1]] = False
-                losses[row, wanted], ranks[row, wanted] = self.problem.score(moved)
-        return Moves(subset, losses, ranks, self.problem.keys(losses, ranks, terms))
-
-    def _allowed(self, subset: Mask, dropped: Ints) -> Mask:
-        allowed = np.ones((1 + len(dropped), len(subset)), bool)
+        allowed = np.ones(losses.shape, bool)
         allowed[1:] = ~subset
-        if len(self._rules):
-            met = self._given + self._rules @ subset  # how many ways each rule is met
-            change = self._rules * (1 - 2 * subset.astype(np.int16))
-            for row, counts in enumerate([met, *(met + change[:, dropped].T)]):
-                close = counts <= 1
-                allowed[row] &= (counts[close, None] + change[close] > 0).all(axis=0)
-        return allowed
+        problem.allow_moves(subset, allowed)
+        if self._estimates:
+            price_moves(self._tableau_near(subset), subset, losses)
+            losses[~allowed | np.isnan(losses)] = np.inf
+        moves = Moves(subset, losses, terms.copy(), losses)
+        if not self._exact:
+            allowed &= terms <= problem.ranking.max_terms
+            self._fit(moves, allowed, terms)
+        return moves._replace(keys=problem.keys(losses, moves.ranks, terms))
+
+    def _tableau_near(self, subset: Mask) -> Tableau:
+        # It is formed afresh before rounding errors build up, or the subset moves too far.
+        if self._uses % (64 if self.problem.loss.prices_moves else 4) == 0:
+            train, held_out = self.problem.loss.local_rows(subset)
+            matrix, width = simd.stacked(train.T @ train, held_out), len(subset) + 1
+            self._tableau = Tableau(matrix, np.zeros(width - 1, bool), simd.zeros(2, width))
+        self._uses += 1
+        return self._tableau
+
+    def _fit(self, moves: Moves, allowed: Mask, terms: Ints) -> None:
+        """Replace the estimates by losses, best first among the moves that reach each size."""
+        estimates = moves.losses.copy()
+        moves.losses[:] = np.inf
+        for size in np.unique(terms[allowed]):
+            rows, flips = np.nonzero(allowed & (terms == size))
+            order, wanted = np.argsort(estimates[rows, flips], kind="stable"), np.inf
+            if self._estimates:
+                wanted = _SHORTLIST
+                order = order[: 20 * _SHORTLIST]
+            while len(order) and wanted > 0 and not self.stop():
+                some, order = np.split(order, [int(min(self._batch, 2 * wanted))])
+                began, places = clock(), (rows[some], flips[some])
+                subsets = np.array([moves.take(*move) for move in zip(*places, strict=True)])
+                moves.losses[places], moves.ranks[places] = self.problem.score(subsets)
+                wanted -= np.isfinite(moves.losses[places]).sum()
+                quick = clock() - began < _BATCH_SECONDS
+                self._batch = min(4 * self._batch, 512) if quick else max(self._batch // 4, 1)

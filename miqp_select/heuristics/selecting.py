@@ -9,7 +9,6 @@ from miqp_select.heuristics import walks
 from miqp_select.heuristics.genetic import evolve
 from miqp_select.heuristics.lasso import lasso_subsets
 from miqp_select.heuristics.rival_fit import RivalResult, Step, finish
-from miqp_select.problem import LOSSES
 from miqp_select.solvers.run import Run
 
 
@@ -76,10 +75,7 @@ def _steps(run: Run, subsets: Iterable[Mask]) -> tuple[Step, ...]:
     names = np.array([term.name for term in problem.schema.terms], object)
     before = np.zeros(problem.n_terms, bool)
     for subset in subsets:
-        [loss], [rank] = problem.score(subset[None])
-        value = loss * problem.unit
-        if problem.objective not in LOSSES:
-            value = problem.criteria.value(problem.objective, value, rank)
+        [value] = problem.objectives(*problem.score(subset[None]))
         added, removed = tuple(names[subset & ~before]), tuple(names[before & ~subset])
         steps.append(Step(added, removed, int(subset.sum()), float(value)))
         before = subset

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from miqp_select.arrays import Floats
+from miqp_select.basis.reduction import Reduction
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
 from miqp_select.heuristics.rival_fit import RivalResult, finish
 from miqp_select.heuristics.shrinkage import Method
 from miqp_select.options import ConstraintOptions, ObjectiveOptions, SearchOptions, Settings
 from miqp_select.problem import build_problem
-from miqp_select.problem.reduction import Reduction
 from miqp_select.solvers.run import Run
 from miqp_select.splits import Split
 
@@ -27,7 +27,8 @@ def shrink(
         settings, objective=objective, constraints=ConstraintOptions(), search=SearchOptions()
     )
     run = Run(build_problem(replace(design, schema=replace(schema, rules=())), plain), plain)
-    problem, reduction, starts = run.problem, run.problem.reduction, run.problem.space.starts
+    problem, basis = run.problem, run.problem.loss.basis
+    reduction, starts = basis.reduction, basis.starts
     allowed = np.append(True, ~schema.ruled_out[problem.owners])
     run.offer(problem.forced[None])
     if not problem.n_terms:
@@ -51,11 +52,12 @@ def shrink(
     for term, reason in schema.untestable if design.test is not None else ():
         if subset[term]:
             raise InputError(reason)
-    fit = problem.in_user_units(scaled[None], (data[:, 0] - data[:, 1:] @ scaled)[None])
+    rss = np.sum((data[:, 0] - data[:, 1:] @ scaled) ** 2)
+    fit = problem.loss.report(np.array([[rss, *scaled, 0.0]]))
     loss = fit.rss[0]
     if design.validation is not None:
         loss = errors[best] / design.validation.row_weights.sum()
-    bound = min(problem.least_loss * problem.unit, loss)
+    bound = min(problem.loss.least * problem.loss.unit, loss)
     return finish(
         run,
         name,

@@ -11,7 +11,7 @@ from miqp_select.options.bundles import Options, Settings
 from miqp_select.options.checks import check_choice, check_number
 from miqp_select.options.declaring import takes
 from miqp_select.options.records import (
-    CROSS_VALIDATED,
+    MAX_N_BEST,
     ConstraintOptions,
     DataOptions,
     ObjectiveOptions,
@@ -21,7 +21,7 @@ from miqp_select.options.records import (
 )
 
 __all__ = [
-    "CROSS_VALIDATED",
+    "MAX_N_BEST",
     "ConstraintOptions",
     "DataOptions",
     "ObjectiveOptions",

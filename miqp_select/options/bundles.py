@@ -44,18 +44,8 @@ class Settings:
         if self.objective.folds is not None and criterion != "kfold":
             template = "{folds=} needs {criterion=}. To tune {--k}, see {best_subset_cv()}."
             raise InputError(say(template, criterion="kfold"))
-        if self.constraints.constrained and search.solver == "native":
-            raise InputError(
-                say(
-                    "The native solver takes no {--costs}, {--at_most_one}, {--at_least_one}, "
-                    "{--coef_bounds} or {--signs}. Leave {--solver} out, or use {solver=}.",
-                    solver="highs",
-                )
-            )
         needs_native = search.client is not None or search.checkpoint is not None
-        if needs_native and (
-            self.constraints.constrained or search.solver not in ("auto", "native")
-        ):
+        if needs_native and search.solver not in ("auto", "native"):
             raise InputError(say("{client=} and {checkpoint=} need the native solver."))
 
     def minimised(self, path: bool = False) -> str | float:

@@ -1,20 +1,15 @@
-"""The problem that every solver and heuristic takes: candidates, a loss and a ranking.
+"""The problem that every solver and heuristic takes: candidates, rules, a loss and a ranking.
 
-A subset is a boolean mask over `schema.terms`. A loss is in the units of the scaled data, in
-which the empty model's RSS is 1; `unit` turns it into the user's.
+A subset is a boolean mask over `schema.terms`.
 
-    core          the Problem: scoring and fitting subsets
-    building      from a design and options to a Problem
-    reduction     the pass over the rows
-    dependencies  constant, copied and dependent columns
-    splits        folds
-    constraints   linear constraints on subsets and coefficients
+    core          the Problem: scoring subsets
+    building      from a design and settings to a Problem
+    restrictions  from the constraint options to Constraints
     ranking       how subsets of different sizes compete
-    restrictions  from the constraint options to rules and Constraints
+    fingerprint   what a checkpoint belongs to
 """
 
 from miqp_select.problem.building import build_problem
 from miqp_select.problem.core import Problem
-from miqp_select.problem.ranking import LOSSES
 
-__all__ = ["LOSSES", "Problem", "build_problem"]
+__all__ = ["Problem", "build_problem"]

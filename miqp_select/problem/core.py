@@ -1,54 +1,78 @@
-"""A Problem, and the exact score and fit of its subsets."""
+"""A Problem, and the exact scores of its subsets."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Rule, Schema
-from miqp_select.kernels.scoring import Bench, fit_all, score_all
-from miqp_select.kernels.space import Folds, Ranking, Space
+from miqp_select.losses import LOSSES
+from miqp_select.losses.base import Loss
 from miqp_select.options import Settings
-from miqp_select.problem.constraints import Constraints
-from miqp_select.problem.ranking import LOSSES, rank_by
-from miqp_select.problem.reduction import Reduction
+from miqp_select.problem.ranking import Field, rank_by
+from miqp_select.problem.restrictions import Constraints
+from miqp_select.search.box import Box
+from miqp_select.search.fitting import Bench
+from miqp_select.search.pool import Scores
+from miqp_select.search.rules import Rules
+from miqp_select.search.seam import score_all
+from miqp_select.search.space import Ranking, Space
+from miqp_select.search.tableau import allow_moves
 
 
-class Fits(NamedTuple):
-    """Fitted subsets in the user's units, one a row."""
+class Scorer(NamedTuple):
+    """The part of a Problem that kernels see. Only they, and the native solver, look inside."""
 
-    coef: Floats  # over schema.columns
-    intercept: Floats
-    rss: Floats
-    test_mse: Floats | None
+    loss: Loss
+    rules: Rules
+    bounds: Floats | None  # the lower and the upper, by column of Space.data
+    strict: bool  # see Box
+
+    def parts(self, searching: bool) -> tuple[Any, Space, Rules, Box | None, Bench]:
+        """The first fields of a Tree, with room of their own."""
+        loss, box = self.loss, None
+        if self.bounds is not None:
+            rank = loss.basis.rank + 1 if searching else 0
+            box = Box.of(self.bounds[0], self.bounds[1], self.strict, loss.included, rank)
+        bench = Bench.of(loss.space, loss.bench_rows, self.rules.costs.shape[1])
+        return loss.kernel(searching), loss.space, self.rules, box, bench
+
+    def evaluate(self, subsets: Mask) -> Scores:
+        count, length = len(subsets), self.loss.space.starts[-1] + 1
+        subsets, ranks = np.array(subsets, bool, order="C"), np.empty(count, np.int64)
+        scores = Scores(subsets, np.empty(count), ranks, np.empty((count, length)))
+        score_all(*self.parts(searching=False), scores)
+        return scores
 
 
 @dataclass(frozen=True)
 class Problem:
+    """Its losses and coefficients are in the units of the scaled data."""
+
     schema: Schema  # its rules include those that rule out constants and copies
-    reduction: Reduction
-    space: Space
-    folds: Folds | None
-    test: Floats | None  # a factor of the test rows, scaled to give a mean
-    criteria: Criteria
-    rank: int  # of all the candidates together
-    full_rank: bool  # constants aside
-    unit: float
-    least_loss: float  # no subset's loss is lower
-    loss_rows: int  # how many rows the loss is measured on
+    constraints: Constraints
+    scorer: Scorer
+    field: Field
     objective: Criterion
     is_path: bool
     ranking: Ranking
-    ridge: float
     fingerprint: str  # of the data and the options that shape the search, for a checkpoint
-    constraints: Constraints | None = None  # `score` and `fit` honour them; the kernels do not
 
     @property
-    def constrained(self) -> bool:
-        return self.constraints is not None
+    def loss(self) -> Loss:
+        return self.scorer.loss
+
+    @property
+    def criteria(self) -> Criteria:
+        return self.loss.criteria
+
+    @property
+    def clauses(self) -> tuple[Rule, ...]:
+        """The schema's rules, and those that the constraints add."""
+        return (*self.schema.rules, *self.constraints.conflicts)
 
     @property
     def n_terms(self) -> int:
@@ -57,30 +81,39 @@ class Problem:
     @property
     def forced(self) -> Mask:
         """The terms that the user included, with all that those need."""
-        return forced_by(self.schema.rules, self.n_terms)
+        return self.field.forced.copy()
+
+    @property
+    def rank(self) -> int:
+        """Of all the candidates together."""
+        return self.loss.basis.rank
+
+    @property
+    def full_rank(self) -> bool:
+        return self.loss.basis.full_rank
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The term that each scaled column belongs to."""
+        return np.repeat(np.arange(self.n_terms), self.field.widths)
 
     @property
     def has_groups(self) -> bool:
-        return bool(self.space.starts[-1] > len(self.space.starts))
+        return len(self.owners) > self.n_terms
 
-    @property
-    def owners(self) -> Ints:
-        """The term that each scaled column belongs to."""
-        return np.repeat(np.arange(self.n_terms), np.diff(self.space.starts))
+    def evaluate(self, subsets: Mask) -> Scores:
+        """Fit each row of `subsets`. An ineligible one has infinite loss."""
+        return self.scorer.evaluate(subsets)
 
     def score(self, subsets: Mask) -> tuple[Floats, Ints]:
-        """The loss and the rank of each row of `subsets`. An ineligible one has infinite loss."""
-        subsets = np.array(subsets, bool, order="C")
-        losses, ranks = np.empty(len(subsets)), np.empty(len(subsets), np.int64)
-        bench = Bench.for_problem(self.space, self.folds)
-        score_all(self.space, self.folds, subsets, bench, losses, ranks)
-        if (constraints := self.constraints) is not None:
-            losses[~constraints.admit(subsets)] = np.inf
-            if constraints.on_coefficients:
-                eligible = np.isfinite(losses)
-                squares = (self.scaled_fit(subsets[eligible])[1] ** 2).sum(axis=1)
-                losses[eligible] = np.where(np.isnan(squares), np.inf, squares)
-        return losses, ranks
+        """Their losses and ranks."""
+        return self.evaluate(subsets)[1:3]
+
+    def allow_moves(self, subset: Mask, allowed: Mask) -> None:
+        """Unmark the moves, as `heuristics.neighbours.Moves` has them, that break a rule."""
+        rules = self.scorer.rules
+        if len(rules.literals) or len(rules.budgets):
+            allow_moves(rules, subset.copy(), np.zeros(rules.costs.shape[1], np.int64), allowed)
 
     def keys(self, losses: Floats, ranks: Ints, terms: Ints) -> Floats:
         """What subsets with these losses, ranks and numbers of terms compete on."""
@@ -93,55 +126,17 @@ class Problem:
 
     def value(self, keys: Floats | float) -> Floats:
         """Keys in the objective's own units."""
+        keys = np.asarray(keys) * self.loss.unit
+        return keys if self.objective in LOSSES else self.criteria.from_key(self.objective, keys)
+
+    def objectives(self, losses: Floats, ranks: Ints) -> Floats:
+        """The objective of subsets with these losses and ranks, in its own units."""
         if self.objective in LOSSES:
-            return np.asarray(keys) * self.unit
-        return np.asarray(self.criteria.from_key(self.objective, np.asarray(keys) * self.unit))
-
-    def fit(self, subsets: Mask) -> Fits:
-        scaled, residuals = self.scaled_fit(subsets)
-        return self.in_user_units(scaled, residuals[:, : len(self.reduction.factor)])
-
-    def scaled_fit(self, subsets: Mask) -> tuple[Floats, Floats]:
-        """Coefficients on the scaled columns, and residuals on the rows of `space.data`.
-
-        They are NaN for a subset whose coefficients cannot meet the constraints.
-        """
-        subsets, space = np.array(subsets, bool, order="C"), self.space
-        residuals = np.empty((len(subsets), len(space.data)))
-        scaled = np.zeros((len(subsets), space.starts[-1]))
-        fit_all(space, subsets, Bench.for_problem(space, None), residuals, scaled)
-        scaled, data = scaled[:, 1:], space.data[:, : space.starts[-1]]
-        if self.constraints is not None and self.constraints.on_coefficients:
-            used = subsets[:, self.owners]
-            for i in np.flatnonzero(~self.constraints.hold(subsets, used, scaled)):
-                scaled[i] = self.constraints.fit(data, subsets[i], used[i])
-                residuals[i] = data[:, 0] - data[:, 1:] @ scaled[i]
-        return scaled, residuals
-
-    def in_user_units(self, scaled: Floats, residuals: Floats) -> Fits:
-        """From coefficients on the scaled columns and residuals on the factor's rows."""
-        reduction, test_mse = self.reduction, None
-        slopes = scaled * reduction.scale[0] / reduction.scale[1:]
-        coef = np.zeros((len(scaled), len(self.schema.columns)))
-        coef[:, reduction.columns] = slopes
-        means = reduction.shift + reduction.drift
-        rss = (residuals**2).sum(axis=1)
-        rss[rss <= self.space.tolerance[0]] = 0.0
-        if self.test is not None:
-            errors = self.test[:, 0] - scaled @ self.test[:, 1:].T
-            test_mse = (errors**2).sum(axis=1) * reduction.scale[0] ** 2
-        return Fits(coef, means[0] - slopes @ means[1:], rss * reduction.scale[0] ** 2, test_mse)
+            return np.where(losses > self.ranking.floor, losses, 0.0) * self.loss.unit
+        return np.asarray(self.criteria.value(self.objective, losses * self.loss.unit, ranks))
 
     def ranked_by(self, objective: Criterion, settings: Settings, path: bool = False) -> "Problem":
         """The same data and loss, ranked by another objective or up to another size."""
-        ranking = rank_by(self, objective, settings, path)
+        objective = self.loss.name if objective in LOSSES else objective
+        ranking = rank_by(self.loss, self.field, objective, settings, path)
         return replace(self, objective=objective, is_path=path, ranking=ranking)
-
-
-def forced_by(rules: Sequence[Rule], n_terms: int) -> Mask:
-    forced, count = np.zeros(n_terms, bool), -1
-    while count < (count := int(forced.sum())):
-        for given, one_of in rules:
-            if len(one_of) == 1 and all(forced[term] for term in given):
-                forced[one_of[0]] = True
-    return forced

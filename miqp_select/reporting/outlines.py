@@ -9,7 +9,7 @@ from miqp_select.evaluation.batch import proof_count
 from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
 from miqp_select.reporting.tables import coefficient_table, top_models
-from miqp_select.result import Path, Result, Status, cap_note, label
+from miqp_select.result import Path, Result, Status, label
 from miqp_select.terms.rebuilding import one_model
 
 if TYPE_CHECKING:
@@ -101,15 +101,7 @@ def _path(path: Path) -> Outline:
     }
     if any(fit.runners_up for fit in path):
         tables["The best models of each size"] = pd.concat(map(top_models, path)).reset_index()
-    notes = last.notes
-    if table["best_by"].iloc[-1]:
-        notes += cap_note(last.size, path.max_k, len(last.schema.terms))
-    if path.criteria and any(fit.df != fit.size for fit in path):
-        notes += (
-            "Terms differ in degrees of freedom, so a model that is not on this path may have a "
-            "better criterion. Search by that criterion to find it.",
-        )
-    return Outline(lines, tables, notes)
+    return Outline(lines, tables, path.notes)
 
 
 def _proofs(found: "CrossValidation | Stability | Comparison") -> str:

@@ -5,42 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from miqp_select.arrays import Floats
-from miqp_select.errors import InputError
-from miqp_select.kernels.pool import TIE
-from miqp_select.problem import LOSSES
+from miqp_select.arrays import Floats, Mask
+from miqp_select.errors import InputError, say
+from miqp_select.losses import LOSSES, is_held_out
 from miqp_select.result import Result, Start, Status, cap_note
+from miqp_select.search.pool import TIE
 from miqp_select.solvers.run import Run
 
 
 def results(run: Run, solver: str) -> dict[int, Result]:
-    """The best result of each shelf that has one, with its runners-up."""
-    problem, pool = run.problem, run.pool
-    filled = np.isfinite(pool.keys)
-    if problem.is_path:  # as in the kernels' `lower_cutoffs`
-        exact = pool.losses[:, 0] <= problem.ranking.floor
-        filled[np.cumsum(exact) > exact] = False
-        if run.settings.objective.n_best == 1:
-            filled[1:] &= pool.keys[1:] < np.minimum.accumulate(pool.keys)[:-1] * (1 - 3 * TIE)
-    if not filled.any():
-        raise InputError(
-            "The search stopped before it found any subset that meets the rules. Allow more time."
-            if run.stopped in (Status.TIME_LIMIT, Status.INTERRUPTED)
-            else "No subset is eligible: k, include and the rules or constraints contradict each "
-            "other, or an included term cannot be fitted in every fold. Relax one of them."
-        )
-    shelves = np.nonzero(filled)[0]
-    subsets, keys, ranks = pool.subsets[filled], pool.keys[filled], pool.ranks[filled]
-    fits, losses = problem.fit(subsets), pool.losses[filled]
-    if problem.objective in LOSSES:
-        objectives = np.where(losses > problem.ranking.floor, losses, 0.0) * problem.unit
-    else:
-        objectives = problem.criteria.value(problem.objective, losses * problem.unit, ranks)
+    """The best result of each of the pool's lists that has one, with its runners-up."""
+    problem, pool, filled = run.problem, run.pool, _reported(run)
+    lists, keys = np.nonzero(filled)[0], pool.keys[filled]
+    subsets, losses, ranks, scaled = pool.scores.take(pool.rows[filled])
+    fits, objectives = problem.loss.report(scaled), problem.objectives(losses, ranks)
     for term, reason in problem.schema.untestable if fits.test_mse is not None else ():
         if subsets[0, term] and not problem.is_path:
             raise InputError(reason)
         fits.test_mse[subsets[:, term]] = np.nan  # type: ignore[index]
-    bounds, gaps, statuses = _proofs(run, keys, run.open_keys()[shelves], objectives)
+    bounds, gaps, statuses = _proofs(run, keys, run.open_keys()[lists], objectives)
     shared = {
         "schema": problem.schema,
         "criterion": problem.objective,
@@ -51,17 +34,20 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         "options": run.settings.plain(),
         "seconds": run.seconds,
     }
-    chooses_size = problem.objective != "rss" and not problem.is_path
-    cap = run.settings.objective.k if chooses_size else None
-    notes = (*problem.schema.notes, *run.notes)
+    chooses_size = problem.objective not in LOSSES or is_held_out(problem.objective)
+    cap = problem.ranking.max_terms if chooses_size and not problem.is_path else None
+    notes, sizes = (*problem.schema.notes, *run.notes), subsets.sum(axis=1).tolist()
+    if run.settings.objective.within is not None and filled.all():
+        template = "Only the best {count:,} models are listed, and more may be within {within=}."
+        notes += (say(template, count=len(keys), within=run.settings.objective.within),)
     reached = {method: (found, problem.value(found)) for method, found in run.starts.items()}
 
     def result(i: int, runners_up: tuple[Result, ...] = (), leads: bool = False) -> Result:
-        shelf = shelves[i]
+        own = lists[i]
         starts = tuple(
-            Start(method, float(values[shelf]), bool(keys[i] < found[shelf] * (1 - 1e-9)))
+            Start(method, float(values[own]), bool(keys[i] < found[own] * (1 - 1e-9)))
             for method, (found, values) in reached.items()
-            if leads and found[shelf] < np.inf
+            if leads and found[own] < np.inf
         )
         return Result(
             subset=subsets[i],
@@ -76,16 +62,39 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             test_mse=None if fits.test_mse is None else float(fits.test_mse[i]),
             starts=starts,
             runners_up=runners_up,
-            notes=notes + cap_note(int(subsets[i].sum()), cap, problem.n_terms) if cap else notes,
+            notes=notes + cap_note(sizes[i], cap, problem.n_terms) if cap else notes,
             **shared,  # type: ignore[arg-type]
         )
 
-    edges = np.searchsorted(shelves, np.arange(len(filled) + 1)).tolist()
+    edges = np.searchsorted(lists, np.arange(len(filled) + 1)).tolist()
     return {
-        shelf: result(first, tuple(map(result, range(first + 1, last))), leads=True)
-        for shelf, (first, last) in enumerate(itertools.pairwise(edges))
+        own: result(first, tuple(map(result, range(first + 1, last))), leads=True)
+        for own, (first, last) in enumerate(itertools.pairwise(edges))
         if first < last
     }
+
+
+def _reported(run: Run) -> Mask:
+    """The places of the pool that are still wanted, as in the kernels' `lower_cutoffs`."""
+    problem, pool = run.problem, run.pool
+    filled = np.isfinite(pool.keys) & (pool.keys <= run.reach()[:, None] * (1 + 100 * TIE))
+    if problem.is_path:
+        exact = pool.scores.losses[pool.rows[:, 0]] <= problem.ranking.floor
+        filled[np.cumsum(exact) > exact] = False
+        if run.n_best == 1:
+            filled[1:] &= pool.keys[1:] < np.minimum.accumulate(pool.keys)[:-1] * (1 - 3 * TIE)
+    if filled.any():
+        return filled
+    if run.stopped in (Status.TIME_LIMIT, Status.INTERRUPTED):
+        raise InputError(
+            "The search stopped before it found any subset that meets the rules. Allow more time."
+        )
+    raise InputError(
+        say(
+            "No subset is eligible: {--k}, {--include} and the rules or constraints are infeasible "
+            "together, or an included term cannot be fitted in every fold. Relax one of them."
+        )
+    )
 
 
 def up_to_each_size(run: Run, by_size: dict[int, Result]) -> list[Result]:
@@ -106,8 +115,12 @@ def up_to_each_size(run: Run, by_size: dict[int, Result]) -> list[Result]:
 def _proofs(
     run: Run, keys: Floats, open_keys: Floats, objectives: Floats
 ) -> tuple[list[float], list[float], list[Status]]:
-    """The bound, gap and status of subsets with these keys."""
-    gaps = 1 - np.minimum(open_keys / keys, 1.0)
+    """The bound, gap and status of subsets with these keys.
+
+    Where all the models near the best are wanted, the proof is also that none is missing.
+    """
+    to_beat = keys if run.settings.objective.within is None else np.maximum(run.last_keys(), keys)
+    gaps = 1 - np.minimum(open_keys / to_beat, 1.0)
     proven = (gaps <= run.tolerance) & (run.stopped != Status.HEURISTIC)
     lowest = np.minimum(open_keys, keys)
     if run.problem.objective in LOSSES:

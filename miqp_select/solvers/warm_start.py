@@ -12,6 +12,7 @@ from miqp_select.solvers.run import Run
 from miqp_select.terms.names import as_names, find
 
 _PATIENCE = 4  # sizes that forward selection goes past its best
+_BATCH = 24
 _POLISH_SECONDS = 0.05  # at most, at one go: moves are slow with factors or folds
 
 
@@ -27,7 +28,9 @@ class WarmStart:
     @cached_property
     def _neighbours(self) -> Neighbours:
         run = self.run
-        return Neighbours(run.problem, lambda: run.must_stop or run.seconds > self._until)
+        return Neighbours(
+            run.problem, lambda: run.must_stop or run.seconds > self._until, guided=True
+        )
 
     @cached_property
     def _random(self) -> np.random.Generator:
@@ -54,7 +57,7 @@ class WarmStart:
         """The best supports on the lasso path, refitted, then the same moves."""
         run = self.run
         if self._enabled and not run.must_stop:
-            largest = int(run.pool.subsets.sum(axis=2).max())
+            largest = int(run.pool.kept().subsets.sum(axis=1).max(initial=0))
             subsets = lasso_subsets(run.problem, min(2 * largest + 5, run.problem.n_terms))
             self._offer(subsets[subsets.sum(axis=1) <= run.problem.ranking.max_terms], "lasso")
 
@@ -63,21 +66,21 @@ class WarmStart:
         run, pool = self.run, self.run.pool
         if not self._enabled:
             return
-        until, shelves = run.seconds + seconds, np.flatnonzero(np.isfinite(pool.keys[:, 0]))
+        until, lists = run.seconds + seconds, np.flatnonzero(np.isfinite(pool.keys[:, 0]))
         self._until = until + _POLISH_SECONDS
-        for shelf in (*shelves, *shelves[::-1]):
-            subset = pool.subsets[shelf, 0].copy()
+        for own in (*lists, *lists[::-1]):
+            subset = pool.best(own)
             if subset.tobytes() not in self._polished and not self._neighbours.stop():
                 self._polished.add(subset.tobytes())
-                found = [polish(self._neighbours, subset, pool.keys[shelf, 0])[0]]
+                found = [polish(self._neighbours, subset, pool.keys[own, 0])[0]]
                 for adding in (True, False) if run.problem.is_path else ():
                     if step := next(greedy(self._neighbours, found[0], adding), None):
                         found.append(polish(self._neighbours, *step)[0])
                 run.offer(np.array(found))
         self._until = until
-        unproven = np.intersect1d(shelves, np.flatnonzero(run.open_keys() < pool.keys[:, 0]))
+        unproven = np.intersect1d(lists, np.flatnonzero(run.open_keys() < pool.keys[:, 0]))
         while len(unproven) and not self._neighbours.stop():
-            subset = self._shaken(pool.subsets[self._random.choice(unproven), 0])
+            subset = self._shaken(pool.best(self._random.choice(unproven)))
             run.offer(polish(self._neighbours, subset, np.inf)[0][None])
 
     def _shaken(self, subset: Mask) -> Mask:
@@ -90,15 +93,21 @@ class WarmStart:
 
     def _offer(self, subsets: Mask, method: str) -> None:
         run, problem = self.run, self.run.problem
-        keys = run.offer(subsets, method)
-        if not len(keys):
-            return
-        self._until = run.seconds + _POLISH_SECONDS
+        # A path has a subset for every size, and the large ones are slow to fit.
+        batches = np.split(subsets, range(_BATCH, len(subsets), _BATCH))
+        found = [
+            run.offer(some, method) for i, some in enumerate(batches) if not (i and run.must_stop)
+        ]
+        keys = np.concatenate(found)
+        subsets, self._until = subsets[: len(keys)], run.seconds + _POLISH_SECONDS
         sizes = subsets.sum(axis=1) * problem.is_path
         order = np.lexsort((keys, sizes))
         leaders = order[np.unique(sizes[order], return_index=True)[1]]
         polished = [polish(self._neighbours, subsets[i], keys[i])[0] for i in leaders]
-        run.offer(np.array(polished), method)
+        if moved := [
+            new for i, new in zip(leaders, polished, strict=True) if (new != subsets[i]).any()
+        ]:
+            run.offer(np.array(moved), method)
 
     def _given(self) -> Mask:
         schema, subset = self.run.problem.schema, self.run.problem.forced

@@ -3,33 +3,41 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from benchmarks.campaign.checking import MODES, check
-from benchmarks.campaign.problems import KINDS, OBJECTIVES, draw
+from benchmarks.campaign.problems import KINDS, OBJECTIVES, Case, draw
 from benchmarks.speed.instances import synthetic
 from miqp_select import best_subset, best_subset_path
-
-seeds = st.integers(0, 2**31)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("mode", MODES)
-@settings(max_examples=30)
-@given(seed=seeds)
-def test_native_makes_no_false_claim(objective, mode, seed):
-    assert check(draw(seed, objective=objective), "native", mode)
+def test_native_makes_no_false_claim(objective, mode):
+    first = 100 * MODES.index(mode)
+    cases = (draw(first + i, objective=objective, constrained=i % 3 == 0) for i in range(24))
+    outcomes = [check(case, "native", mode) for case in cases]
+    assert outcomes.count("refused") <= 8
+    assert mode in ("early stop", "gap") or "unproven" not in outcomes
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES[:5])
+@pytest.mark.parametrize("constrained", [False, True])
+def test_fifteen_to_twenty_terms(objective, constrained):
+    case = draw(1, objective=objective, constrained=constrained, large=True)
+    assert check(case, "native", "bounds only") == "proven"
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_solver_on_every_kind_of_data(solver, kind):
-    cases = [draw(seed, kind, OBJECTIVES[seed % 5], solver != "native") for seed in range(10)]
+    cases = [draw(seed, kind, OBJECTIVES[seed % 5], seed >= 5) for seed in range(10)]
     outcomes = [check(case, solver, MODES[i % 2]) for i, case in enumerate(cases)]
-    assert "proven" in outcomes or (solver == "highs" and kind != "plain")
+    # HiGHS rightly withholds its proof where columns are nearly dependent.
+    wanted = {"plain": 7, "correlated": 6, "dummies": 3, "ties": 5, "outliers": 3}.get(kind, 1)
+    assert outcomes.count("proven") >= (wanted if solver == "highs" else 7)
 
 
 @pytest.mark.parametrize("rho", [0.3, 0.95, 0.99999])
@@ -69,18 +77,10 @@ def test_kernels_stay_within_their_arrays():
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
 
 
-def test_a_pair_at_the_rank_tolerance_hides_no_other_column():
-    assert check(draw(27485)) == "proven"
-
-
 @pytest.mark.parametrize(
-    ("seed", "kind"),
-    [(seed, "near copies") for seed in (4468, 4702, 8283)]
-    + [(seed, "dependent") for seed in (1107, 12350, 505138)],
+    "file", sorted(Path(__file__).parent.glob("faults/*.json")), ids=lambda f: f.stem
 )
-def test_dependencies_with_huge_coefficients(seed, kind):
-    assert check(draw(seed, kind), "native", "bounds only") == "proven"
-
-
-def test_a_near_exact_fit_with_a_row_of_great_leverage():
-    assert check(draw(3849), "native", "early stop") == "proven"
+@pytest.mark.parametrize("mode", MODES)
+def test_problems_that_once_had_a_false_claim(file, mode):
+    outcome = check(Case.loads(file.read_text()), "native", mode)
+    assert outcome == "proven" or (outcome == "unproven" and mode in ("early stop", "gap"))

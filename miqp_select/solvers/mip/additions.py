@@ -4,18 +4,21 @@ The search then derives its own big-Ms under them, so those of the textbook mode
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
+from scipy.linalg import block_diag
 
-from miqp_select.design import Design
+from miqp_select.design import Design, Rule, Schema
 from miqp_select.errors import InputError
+from miqp_select.losses import is_held_out
 from miqp_select.options import Settings
-from miqp_select.problem import Problem
-from miqp_select.problem.restrictions import checked
+from miqp_select.problem import Problem, build_problem
+from miqp_select.problem.restrictions import Constraints, Spending, read_constraints
+from miqp_select.solvers.mip.linear_rows import Rows, WithRows
 
 _HARMLESS = (pyo.Block, pyo.Expression, pyo.Param, pyo.RangeSet, pyo.Set, pyo.SetOf, pyo.Suffix)
 _READ = (pyo.Constraint, pyo.Objective, pyo.Var)
@@ -37,14 +40,30 @@ class Origin:
         """Clones of a model share the data."""
         return self
 
-    def with_additions(self, model: Any, problem: Problem) -> Problem:
-        """`problem` is the one that the design and the options give, with some Constraints."""
-        assert problem.constraints is not None
-        schema, scale, rows = problem.schema, problem.reduction.scale, problem.constraints.rows
+    def problem(self, model: Any, settings: Settings) -> Problem:
+        """The problem with the additions. It is a WithRows if the kernels cannot take them all."""
+        schema, constraints = self.design.schema, read_constraints(self.design, settings)
+        rows = self._rows(model)
+        constraints, rest = _absorbed(schema, replace(constraints, given=True), rows)
+        problem = build_problem(self.design, settings, constraints=constraints)
+        if not len(rest.limits):
+            return problem
+        if is_held_out(problem.objective):
+            raise InputError(
+                "With a held-out error, added constraints on coefficients can only be bounds on "
+                "single ones, or fix the sum of all. Drop the others, or select by size."
+            )
+        scale = problem.loss.basis.reduction.scale
+        parts = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+        return WithRows(**parts, rows=rest._replace(coefs=rest.coefs * scale[0] / scale[1:]))
+
+    def _rows(self, model: Any) -> Rows:
+        """In the user's units."""
+        schema, count = self.design.schema, len(self.design.schema.terms)
         variables = [model.z[term.name] for term in schema.terms]
-        variables += [model.beta[schema.columns[j]] for j in problem.reduction.columns]
+        variables += [model.beta[schema.columns[j]] for term in schema.terms for j in term.columns]
         places = {id(variable): place for place, variable in enumerate(variables)}
-        units = np.append(np.ones(problem.n_terms), scale[0] / scale[1:])
+        rows = Rows.empty(count, len(variables) - count)
         for name, lower, body, upper in self._relations(model, variables):
             weights, repn = np.zeros(len(variables)), generate_standard_repn(body, quadratic=False)
             if not repn.is_linear() and not repn.is_constant():
@@ -58,16 +77,15 @@ class Origin:
                 weights[places[id(variable)]] += weight
             for sign, limit in (-1, lower), (1, upper):
                 if limit is not None:
-                    terms, coefs = np.split(sign * weights * units, [problem.n_terms])
+                    terms, coefs = np.split(sign * weights, [count])
                     rows = rows.plus(terms, coefs, sign * (limit - repn.constant))
         for place, variable in enumerate(variables):
             if variable.fixed:  # which makes it a constant in the relations above
                 for sign in -1, 1:
-                    weights = sign * units * (np.arange(len(units)) == place)
-                    terms, coefs = np.split(weights, [problem.n_terms])
+                    weights = sign * 1.0 * (np.arange(len(variables)) == place)
+                    terms, coefs = np.split(weights, [count])
                     rows = rows.plus(terms, coefs, sign * variable.value)
-        constraints = checked(replace(problem.constraints, rows=rows), problem)
-        return replace(problem, constraints=constraints)
+        return rows
 
     def _relations(self, model: Any, variables: list[Any]) -> Iterator[tuple[str, Any, Any, Any]]:
         """Each addition's name, lower limit, expression and upper limit."""
@@ -97,6 +115,48 @@ class Origin:
                 raise InputError(f"{variable.name} was fixed, freed or retyped. Undo that.")
             if variable.bounds != domain.bounds():
                 yield f"The bound on {variable.name}", variable.lb, variable, variable.ub
+
+
+def _absorbed(schema: Schema, constraints: Constraints, rows: Rows) -> tuple[Constraints, Rows]:
+    """Budgets, bounds and a total from the rows that are such, and the rows that are left."""
+    count, width = rows.terms.shape[1], rows.coefs.shape[1]
+    owners = np.repeat(np.arange(count), [len(term.columns) for term in schema.terms])
+    if len((own := rows.where(on_coefficients=False)).limits):
+        members, costs, budgets = constraints.spending or (
+            np.zeros((0, count), bool),
+            np.zeros((0, 0)),
+            [],
+        )
+        added = np.vstack([members, np.eye(count, dtype=bool)]), block_diag(costs, own.terms)
+        constraints = replace(
+            constraints, spending=Spending(*added, np.append(budgets, own.limits))
+        )
+    rows = rows.where(on_coefficients=True)
+    alone, largest = ~rows.terms.any(axis=1), np.abs(rows.coefs).argmax(axis=1)
+    weights = rows.coefs[np.arange(len(largest)), largest]
+    ends, taken = rows.limits / weights, alone & (np.count_nonzero(rows.coefs, axis=1) == 1)
+    if taken.any():
+        bounds = np.outer([-np.inf, np.inf], np.ones(width))
+        bounds = bounds if constraints.bounds is None else constraints.bounds.copy()
+        np.maximum.at(bounds[0], largest[taken & (weights < 0)], ends[taken & (weights < 0)])
+        np.minimum.at(bounds[1], largest[taken & (weights > 0)], ends[taken & (weights > 0)])
+        # These hold even where the column is not used, so one that 0 breaks forces its term.
+        forced = (Rule((), (int(t),)) for t in owners[largest[taken & (rows.limits < 0)]])
+        barred = (Rule((int(t),), ()) for t in owners[bounds[0] > bounds[1]])
+        constraints = replace(
+            constraints,
+            bounds=bounds,
+            required=(*constraints.required, *forced),
+            conflicts=(*constraints.conflicts, *barred),
+        )
+    sums = alone & ~taken & (rows.coefs == weights[:, None]).all(axis=1)
+    least, most = (
+        ends[sums & (weights < 0)].max(initial=-np.inf),
+        ends[sums & (weights > 0)].min(initial=np.inf),
+    )
+    if least == most and constraints.total is None:
+        constraints, taken = replace(constraints, total=float(least)), taken | sums
+    return constraints, Rows._make(part[~taken] for part in rows)
 
 
 def _parts(model: Any) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats
-from miqp_select.kernels.space import FREE, IN
+from miqp_select.search.space import FREE, IN
 from miqp_select.solvers.mip.master import LEVEL, Master, linear
 from miqp_select.solvers.mip.quadratic import Expansion, split_diagonal
 
@@ -74,7 +74,7 @@ class OuterApproximation:
     def _price(self) -> float:
         """The |v|/z of a term that the relaxation uses in part, where cuts are needed most.
 
-        It is the t of `kernels.relaxation`.
+        It is the t of `search.tilt`.
         """
         master, tilt = self.master, self.split.sum(axis=1)
         if not len(self.terms):

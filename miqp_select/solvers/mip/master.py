@@ -13,8 +13,9 @@ import pyomo.environ as pyo
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.kernels.space import FREE, IN, OUT
 from miqp_select.problem import Problem
+from miqp_select.search.space import FREE, IN, OUT
+from miqp_select.solvers.mip.linear_rows import bounds_of, rows_of
 from miqp_select.solvers.mip.region import Region, check_scale
 
 LEVEL = 1000.0
@@ -52,11 +53,10 @@ class Selection:
         self.z = z = list(model.z.values())
         model.rows = pyo.ConstraintList()
         self.add(sum(z) <= problem.ranking.max_terms)
-        for rule in problem.schema.rules:
+        for rule in problem.clauses:
             self.add(rule_holds(z, *rule))
-        if problem.constraints is not None:
-            for terms, _, limit in zip(*problem.constraints.rows.where(False), strict=True):
-                self.limit(terms, z, limit)
+        for terms, _, limit in zip(*rows_of(problem).where(False), strict=True):
+            self.limit(terms, z, limit)
 
     def add(self, relation: Any) -> None:
         self.model.rows.add(relation)
@@ -89,13 +89,13 @@ class Master(Selection):
         """`cutoffs` are by size, and -inf outside the band."""
         super().__init__(problem, region.state)
         self.columns, self.owners = region.columns, problem.owners[region.columns]
-        self.level, self.loss_rows = float(cutoffs.max()), problem.loss_rows
+        self.level, self.loss_rows = float(cutoffs.max()), problem.loss.rows
         check_scale(region, self.level)
         self.sizes = np.flatnonzero(np.isfinite(cutoffs))
         self.cutoffs = cutoffs[self.sizes] * (LEVEL / self.level)
         self.widths = np.ones(problem.n_terms)  # what each term adds to the size
         if not problem.ranking.counts_terms:
-            train = problem.space.data[: problem.space.fit_rows, 1 : problem.space.starts[-1]]
+            train = problem.loss.basis.training[:, 1:]
             self.widths = np.bincount(problem.owners, train.any(axis=0)).astype(float)
         units = np.abs(region.coefs).max(axis=0, initial=0.0)
         self.units = np.where(units > 0, units, 1.0)
@@ -132,13 +132,11 @@ class Master(Selection):
         self.model.excess = pyo.Objective(expr=loss - self._cutoff())
 
     def _link(self, problem: Problem, region: Region) -> None:
-        lower, upper = self.box
-        if (constraints := problem.constraints) is not None:
-            lower = np.maximum(lower, constraints.lower[region.columns] / self.units)
-            upper = np.minimum(upper, constraints.upper[region.columns] / self.units)
-            for terms, coefs, limit in zip(*constraints.rows.where(True), strict=True):
-                weights = np.append(terms, coefs[region.columns] * self.units)
-                self.limit(weights, self.z + self.x, limit)
+        lower, upper = bounds_of(problem)[:, region.columns] / self.units
+        lower, upper = np.maximum(lower, self.box[0]), np.minimum(upper, self.box[1])
+        for terms, coefs, limit in zip(*rows_of(problem).where(True), strict=True):
+            weights = np.append(terms, coefs[region.columns] * self.units)
+            self.limit(weights, self.z + self.x, limit)
         for j, (x, term) in enumerate(zip(self.x, self.owners, strict=True)):
             self.add(x >= float(lower[j]) * self.z[term])
             self.add(x <= float(upper[j]) * self.z[term])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.kernels.validation_bound import SAFE_MULTIPLIER
+from miqp_select.losses.holdout.normal_equations import SAFE_MULTIPLIER
 
 _LEAST_CURVATURE = 1e-10  # as a share of the largest, for a matrix to count as positive definite
 _TILT_SHARE = 0.995  # of the most that leaves the rest convex

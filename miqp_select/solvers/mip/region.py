@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.kernels.space import FREE, IN, OUT
 from miqp_select.problem import Problem
+from miqp_select.search.space import FREE, IN, OUT
+from miqp_select.solvers.mip.linear_rows import bounds_of, rows_of
 from miqp_select.solvers.mip.quadratic import loss_form
 
 # Of a Gram matrix. Rounding then moves a loss by about 1e-8 of itself, well within a proof's
@@ -69,19 +70,17 @@ def condition(columns: Floats) -> float:
 
 def ceiling(problem: Problem, state: Ints) -> float:
     """A loss that no eligible subset which agrees with `state` exceeds."""
-    space, constraints = problem.space, problem.constraints
-    if len(space.data) > space.fit_rows:
+    train, held_out = problem.loss.squares("highs")
+    if len(held_out):
         # No subset's fitted values on the training rows are longer than the response, which is 1.
         columns = np.flatnonzero(np.append(True, state[problem.owners] != OUT))
-        train, held_out = np.split(space.data[:, columns], [space.fit_rows])
+        train, held_out = train[:, columns], held_out[:, columns]
         stretch = np.linalg.norm(held_out[:, 1:] @ np.linalg.pinv(train[:, 1:]))
         return float(np.linalg.norm(held_out[:, 0]) + stretch + 1e-6) ** 2
-    if constraints is None:
-        return 1.0
-    if constraints.rows.coefs.any():
+    if rows_of(problem).coefs.any():
         return _WORST_LOSS
     # No fit is worse than the allowed coefficients nearest 0, and every column has length 1.
-    return float(1 + np.abs(np.clip(0.0, constraints.lower, constraints.upper)).sum()) ** 2
+    return float(1 + np.abs(np.clip(0.0, *bounds_of(problem))).sum()) ** 2
 
 
 def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float) -> Region | None:
@@ -89,11 +88,9 @@ def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float
 
     It is None if there are no such subsets. `multipliers` are for `loss_form`, by scaled column.
     """
-    space, owners, state = problem.space, problem.owners, state.copy()
-    data, fit_rows = space.data[:, : space.starts[-1]], space.fit_rows
-    allowed, tied = _allowed(problem), np.zeros(len(owners), bool)
-    if problem.constraints is not None:
-        tied |= problem.constraints.rows.coefs.any(axis=0)
+    (train, held_out), owners, state = problem.loss.squares("highs"), problem.owners, state.copy()
+    data, fit_rows = np.vstack([train, held_out]), len(train)
+    allowed, tied = bounds_of(problem), np.count_nonzero(rows_of(problem).coefs, axis=0) > 0
     live = (data[:fit_rows, 1:].any(axis=0) | tied) & (state[owners] != OUT)
     boxed = _needs_box(problem, data[:fit_rows, 1:], live, allowed)
     bound = tied | np.isfinite(allowed).any(axis=0)
@@ -126,9 +123,8 @@ def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float
 
 def outer_region(problem: Problem) -> list[Floats]:
     """A Region's `coefs` and `slacks` for all columns, which hold for the fit of every subset."""
-    space, width = problem.space, len(problem.owners)
-    train, held_out = np.split(space.data[:, : width + 1], [space.fit_rows])
-    allowed, live = _allowed(problem), np.count_nonzero(train[:, 1:], axis=0) > 0
+    (train, held_out), width = problem.loss.squares("highs"), len(problem.owners)
+    allowed, live = bounds_of(problem), np.count_nonzero(train[:, 1:], axis=0) > 0
     box = _with_zero(allowed[:, live]) if _needs_box(problem, train[:, 1:], live, allowed) else None
     train, held_out = train[:, np.append(True, live)], held_out[:, np.append(True, live)]
     form = loss_form(train, held_out, np.ones(live.sum()))
@@ -144,12 +140,6 @@ def check_scale(region: Region, level: float) -> None:
     spread = np.sum(sizes * np.sqrt(np.abs(np.diag(region.form)))) ** 2 / level
     if spread > MAX_CONDITION:
         raise Untrusted(f"the big-Ms allow terms {spread:.0e} times the size of the loss")
-
-
-def _allowed(problem: Problem) -> Floats:
-    if problem.constraints is None:
-        return np.outer([-np.inf, np.inf], np.ones(len(problem.owners)))
-    return np.array([problem.constraints.lower, problem.constraints.upper])
 
 
 def _needs_box(problem: Problem, train: Floats, live: Mask, allowed: Floats) -> bool:

@@ -1,10 +1,13 @@
 """What the native bound shows at the root of a band of sizes, before any branching."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from miqp_select.arrays import Mask
-from miqp_select.kernels.pool import Pool
-from miqp_select.kernels.space import FREE, IN, OUT
+from miqp_select.search.pool import Pool
+from miqp_select.search.space import FREE, IN, OUT
+from miqp_select.solvers.mip.linear_rows import WithRows
 from miqp_select.solvers.native.subtrees import Instance, Subtree, explore
 from miqp_select.solvers.run import Run
 
@@ -15,7 +18,7 @@ _REPORT_SECONDS = 0.2
 
 def plain_root(run: Run, band: Mask) -> Subtree:
     """No tilt, and nothing fixed but what a rule fixes outright."""
-    root = Subtree.root(run.problem)
+    root = Subtree.root(run.problem, run.bounds)
     root.state[run.problem.forced] = IN
     root.state[run.problem.schema.ruled_out] = OUT
     return root._replace(bounds=np.where(band, run.bounds, np.inf))
@@ -28,7 +31,7 @@ def native_root(run: Run, band: Mask, probe: bool) -> Subtree:
     closes the root. A probe has a tilt of its own, so it fixes terms that the root's tilt cannot.
     """
     root, fixed = _bounded(run, plain_root(run, band)), probe
-    best = run.pool.subsets[run.problem.ranking.shelf[band.argmax()], 0]
+    best = run.pool.best(run.problem.ranking.lists[band.argmax()])
     while fixed:
         fixed = False
         for term in np.flatnonzero(root.state == FREE).tolist():
@@ -53,15 +56,17 @@ def _is_closed(run: Run, root: Subtree) -> bool:
 def _bounded(run: Run, root: Subtree) -> Subtree:
     """The same subtree, after the kernels have bounded its top node.
 
-    Constraints only remove subsets and raise losses, so the kernels' bound holds under them. But
-    the kernels lower their cutoffs for subsets that the constraints may forbid, and what they
-    decide after that is valid only if the run's own cutoffs turn out as low.
+    Rows that the kernels do not know only remove subsets and raise losses, so their bound holds.
+    But they lower their cutoffs for subsets that those rows may forbid, and what they decide
+    after that is valid only if the run's own cutoffs turn out as low.
     """
-    pool = _with_spare_places(run.pool) if run.problem.constrained else run.pool
-    report = explore(Instance.of(run.problem), [root], pool, _BUDGET, descend=False)
-    changed = (report.pool.keys < pool.keys) | (report.pool.subsets != pool.subsets).any(axis=2)
-    run.offer(report.pool.subsets[changed])
-    if (report.pool.cutoff < run.pool.cutoff)[root.bounds < np.inf].any():
+    problem, pool = run.problem, run.pool
+    if isinstance(problem, WithRows):
+        pool = _with_spare_places(pool)
+        problem = replace(problem, scorer=problem.scorer._replace(bounds=None))
+    report = explore(Instance.of(problem), [root], pool, _BUDGET, descends=False)
+    run.offer(report.found.subsets)
+    if (report.cutoff < run.pool.cutoff)[root.bounds < np.inf].any():
         return root
     if not report.open:
         return root._replace(bounds=np.full(len(root.bounds), np.inf))
@@ -75,5 +80,6 @@ def _bounded(run: Run, root: Subtree) -> Subtree:
 
 def _with_spare_places(pool: Pool) -> Pool:
     """The last place many times over, so that the first subsets to join lower no cutoff."""
-    last = (np.repeat(part[:, -1:], _SPARE_PLACES, axis=1) for part in pool[:-1])
-    return Pool._make([*last, pool.cutoff])
+    keys, last = np.repeat(pool.keys[:, -1:], _SPARE_PLACES, axis=1), pool.rows[:, -1]
+    scores = pool.scores.take(np.repeat(last, _SPARE_PLACES))
+    return Pool(keys, np.arange(keys.size).reshape(keys.shape), pool.cutoff, scores)

@@ -8,10 +8,11 @@ import numpy as np
 import pyomo.environ as pyo
 
 from miqp_select.arrays import Floats, Mask
-from miqp_select.errors import InputError
-from miqp_select.kernels.space import FREE, IN
+from miqp_select.errors import InputError, say
+from miqp_select.search.space import FREE, IN
 from miqp_select.solvers.mip.external import ExternalSolver, installed_name
 from miqp_select.solvers.mip.highs import HighsSolver, Milp
+from miqp_select.solvers.mip.linear_rows import WithRows
 from miqp_select.solvers.mip.master import LEVEL, PRECISION, Answer, Master, Selection
 from miqp_select.solvers.mip.region import Untrusted, ceiling, find_region
 from miqp_select.solvers.mip.root import native_root, plain_root
@@ -24,11 +25,10 @@ _POLISH_SECONDS = 0.05
 
 
 def solve(run: Run, solver_name: str) -> None:
-    if run.problem.folds is not None:
-        raise InputError(
-            f"criterion={run.problem.objective!r} is not quadratic, so solver={solver_name!r} "
-            "cannot take it. Use the native solver, or with constraints solver='enumerate'."
-        )
+    held_out = run.problem.loss.squares(solver_name)[1]
+    if len(held_out) and run.problem.constraints.on_coefficients:
+        template = "{solver=} cannot judge constrained coefficients on {validation=}. Leave it out."
+        raise InputError(say(template, solver=solver_name))
     run.tolerance = TOLERANCE
     _Search(run, None if solver_name == "highs" else installed_name(solver_name)).close_all()
 
@@ -43,7 +43,7 @@ class _Search:
         return self.run.bounds < self.run.pool.cutoff
 
     def close_all(self) -> None:
-        run, shelves = self.run, self.run.problem.ranking.shelf
+        run, shelves = self.run, self.run.problem.ranking.lists
         self.warm_up()
         if self.external is None:  # so that the first report has a bound for every size
             run.bounds = native_root(run, self.open, probe=False).bounds
@@ -78,7 +78,7 @@ class _Search:
     def give_up(self, cause: Untrusted) -> None:
         run = self.run
         self.starts.improve(4 * _POLISH_SECONDS)
-        other = "enumerate" if run.problem.constrained else "native"
+        other = "enumerate" if isinstance(run.problem, WithRows) else "native"
         note = (
             f"A MIP solver's bound is no proof here, since {cause}. For a proof, use "
             f"solver={other!r}, a ridge=, or tight coef_bounds= on every column."
@@ -102,14 +102,12 @@ class _Search:
             self.offer([] if region is None else [region.state == IN])
             run.bounds[band] = np.inf
             return
-        shelf = problem.ranking.shelf[band.argmax()]
-        kept = [subset.copy() for subset in run.pool.subsets[shelf, run.pool.keys[shelf] < np.inf]]
+        shelf = problem.ranking.lists[band.argmax()]
+        kept = list(run.pool.scores.subsets[run.pool.rows[shelf, run.pool.keys[shelf] < np.inf]])
         anchor = self.coefs(kept[0]) if kept else np.zeros(len(problem.owners))
         master = Master(problem, region, np.where(band, cutoffs, -np.inf), anchor)
         # A subset can be the solver's start only if it is the one that sets the cutoffs.
-        sets_cutoffs = (
-            run.settings.objective.n_best == len(kept) == 1 and not run.settings.search.gap
-        )
+        sets_cutoffs = run.n_best == len(kept) == 1 and not run.settings.search.gap
         start = kept.pop() if sets_cutoffs and master.takes(kept[0]) else None
         for subset in (*kept, *self.met.values()):
             if start is None or (subset != start).any():
@@ -162,4 +160,4 @@ class _Search:
             self.run.offer(np.array(list(new.values())))
 
     def coefs(self, subset: Mask) -> Floats:
-        return np.nan_to_num(self.run.problem.scaled_fit(subset[None])[0][0])
+        return np.nan_to_num(self.run.problem.evaluate(subset[None]).fits[0, 1:-1])

@@ -13,6 +13,7 @@ from miqp_select.solvers.native.subtrees import Subtree
 from miqp_select.solvers.run import Run
 
 FORMAT_VERSION = 1
+_ROWS = 2  # of multipliers are stored; the others are tuned afresh
 
 
 def write(path: str | os.PathLike[str], run: Run, subtrees: list[Subtree]) -> None:
@@ -22,9 +23,9 @@ def write(path: str | os.PathLike[str], run: Run, subtrees: list[Subtree]) -> No
         version=FORMAT_VERSION,
         fingerprint=run.problem.fingerprint,
         nodes=run.nodes,
-        subsets=run.pool.subsets[np.isfinite(run.pool.keys)],
+        subsets=run.pool.kept().subsets,
         state=np.array([subtree.state for subtree in subtrees], np.int8),
-        multipliers=np.array([subtree.multipliers for subtree in subtrees]),
+        multipliers=np.array([subtree.multipliers[:_ROWS] for subtree in subtrees]),
         bounds=np.array([subtree.bounds for subtree in subtrees]),
     )
     write_atomically(path, buffer.getvalue())
@@ -45,5 +46,7 @@ def resume(path: str | os.PathLike[str], run: Run) -> list[Subtree]:
         raise InputError(f"{path} is a checkpoint of other data or other options. {remedy}")
     run.offer(saved["subsets"])
     run.nodes = int(saved["nodes"])
-    parts = saved["state"].astype(np.int64), saved["multipliers"], saved["bounds"]
+    blank = Subtree.root(run.problem, run.bounds).multipliers[_ROWS:]
+    multipliers = [np.vstack([rows, blank]) for rows in saved["multipliers"]]
+    parts = saved["state"].astype(np.int64), multipliers, saved["bounds"]
     return [Subtree(*part) for part in zip(*parts, strict=True)]

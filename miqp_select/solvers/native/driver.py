@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
-from miqp_select.kernels.space import IN
+from miqp_select.search.space import IN
 from miqp_select.solvers.native import checkpoint
 from miqp_select.solvers.native.subtrees import Instance, Report, Subtree, explore
 from miqp_select.solvers.run import Run
@@ -21,7 +21,6 @@ from miqp_select.workers import open_executor, worker_count
 # polished and shared; later ones are a tenth of a second or so.
 _FIRST_BUDGET = 1e7
 _FULL_BUDGET = 4e8
-_FEW_TERMS = 25  # up to here, a first search is quicker than any warm start
 _LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
 _TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
 _CHECKPOINT_SECONDS = 5.0
@@ -40,7 +39,7 @@ def solve(run: Run) -> None:
 class _Driver:
     def __init__(self, run: Run) -> None:
         self.run, self.instance, self.starts = run, Instance.of(run.problem), WarmStart(run)
-        self.waiting = [Subtree.root(run.problem)]
+        self.waiting = [Subtree.root(run.problem, run.bounds)]
         self.running: dict[Future[Report], list[Subtree]] = {}
         self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
         self.goes_on = True
@@ -49,7 +48,7 @@ class _Driver:
             self.waiting = checkpoint.resume(path, run)
         if path is not None:  # so that a path that cannot be written fails now
             checkpoint.write(path, run, self.waiting)
-        tiny = run.problem.n_terms <= _FEW_TERMS and run.problem.folds is None
+        tiny = run.problem.n_terms <= run.problem.loss.quick_below
         if not tiny or run.settings.search.start is not None:
             self.starts.stepwise()
 
@@ -75,7 +74,7 @@ class _Driver:
             while self.goes_on:
                 while self.waiting and len(self.running) < workers:
                     batch, budget = self.deal(workers)
-                    pool = self.run.pool.copy()
+                    pool = self.run.pool.with_fits(0)
                     task = executor.submit(explore, self.instance, batch, pool, budget)
                     self.running[task] = batch
                 for task in wait(self.running, 0.2, FIRST_COMPLETED).done:
@@ -101,9 +100,7 @@ class _Driver:
         return batch, self.budget
 
     def absorb(self, report: Report) -> None:
-        found = np.isfinite(report.pool.keys)
-        pool = report.pool
-        self.run.accept(pool.subsets[found], pool.losses[found], pool.ranks[found])
+        self.run.accept(report.found)
         self.waiting += report.open
         self.run.nodes += report.nodes
         self.work += report.work

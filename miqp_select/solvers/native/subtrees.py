@@ -5,86 +5,101 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
-from miqp_select.kernels import node as layout
-from miqp_select.kernels.leaves import MAX_LEAF_TERMS
-from miqp_select.kernels.pool import Pool
-from miqp_select.kernels.scoring import Bench
-from miqp_select.kernels.search import search
-from miqp_select.kernels.space import Folds, Ranking, Space
-from miqp_select.kernels.tree import Tree
-from miqp_select.kernels.validation_bound import SAFE_MULTIPLIER
 from miqp_select.problem import Problem
+from miqp_select.problem.core import Scorer
+from miqp_select.search import node as layout
+from miqp_select.search.descent import descend
+from miqp_select.search.pool import Pool, Scores
+from miqp_select.search.scratch import Scratch
+from miqp_select.search.space import Ranking
+from miqp_select.search.tree import Tree
 
 LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
+KEPT_LINES = slice(layout.TILT, layout.LINES)
 _STACK_BYTES = 48 * 2**20
-_SWEEPS_AT_ROOT, _SWEEPS_TO_PROBE = 60, 10
+_SWEEPS_AT_ROOT, _SWEEPS_TO_PROBE, _SWEEPS_TO_RESUME = 60, 10, 1
 
 
 class Subtree(NamedTuple):
     """All that is needed to take up the search below a node."""
 
     state: Ints  # by term
-    multipliers: Floats  # by column: the tilt, and those of the normal equations
+    multipliers: Floats  # by column: the tilt, then the loss's own
     bounds: Floats  # by size; infinite for a size that is closed or is another subtree's
+    rates: Floats | None = None  # Node.multipliers, which are only a head start
 
     @classmethod
-    def root(cls, problem: Problem) -> "Subtree":
-        multipliers = np.zeros((2, problem.space.starts[-1]))
-        multipliers[1] = SAFE_MULTIPLIER
-        bounds = np.full(len(problem.ranking.scale), problem.least_loss)
-        return cls(np.zeros(problem.n_terms, np.int64), multipliers, bounds)
+    def root(cls, problem: Problem, bounds: Floats) -> "Subtree":
+        multipliers = np.zeros((1 + layout.OWN_ROWS, len(problem.owners) + 1))
+        return cls(np.zeros(problem.n_terms, np.int64), multipliers, bounds.copy())
 
 
 class Instance(NamedTuple):
     """The part of a Problem that a worker needs."""
 
-    space: Space
-    folds: Folds | None
+    scorer: Scorer
     ranking: Ranking
-    rows: float
 
     @classmethod
     def of(cls, problem: Problem) -> "Instance":
-        return cls(problem.space, problem.folds, problem.ranking, float(problem.loss_rows))
+        return cls(problem.scorer, problem.ranking)
 
 
 class Report(NamedTuple):
     open: list[Subtree]
-    pool: Pool
+    found: Scores  # the subsets that joined the pool
+    cutoff: Floats  # what that made of its cutoffs
     nodes: int
     work: float
 
 
 def explore(
-    instance: Instance, subtrees: list[Subtree], pool: Pool, budget: float, descend: bool = True
+    instance: Instance, subtrees: list[Subtree], pool: Pool, budget: float, descends: bool = True
 ) -> Report:
     """Search the subtrees, last first, until about `budget` processor cycles are spent.
 
-    Without `descend`, it bounds the last subtree's top node alone, and leaves its two children.
+    Without `descends`, it bounds the last subtree's top node alone, and leaves its two children.
     """
-    space, folds, ranking, rows = instance
-    width, pool, subtrees = int(space.starts[-1]), pool.copy(), list(subtrees)
-    fits = _STACK_BYTES // (8 * (width + 16) * (width + len(space.data) + 64))
-    depth = max(min(fits, ranking.max_terms + 4), 3) if descend else 2
-    stack, scratch = layout.allocate(space, len(ranking.scale), depth)
-    suspects = np.zeros((width + 64, MAX_LEAF_TERMS), np.int64)
-    bench = Bench.for_problem(space, folds)
-    tree = Tree(space, ranking, pool, scratch, bench, suspects, rows, LEAF_COST)
-    validation = True if len(space.data) > space.fit_rows else None
-    lines, tally = [layout.TILT, layout.MULTIPLIER], scratch.tally[0]
+    (scorer, ranking), subtrees = instance, list(subtrees)
+    loss, width = scorer.loss, int(scorer.loss.space.starts[-1])
+    own, stack = pool.with_fits(width + 1), _allocate(instance, descends)
+    scratch = Scratch.of(loss.space, scorer.rules.costs.shape[1])
+    parts = *scorer.parts(searching=True), ranking, own, scratch
+    tree, tally = Tree(*parts, float(loss.rows), LEAF_COST, float(budget)), scratch.tally[0]
     while subtrees and tally["work"] <= budget:
-        state, multipliers, bounds = subtrees.pop()
+        state, multipliers, bounds, rates = subtrees.pop()
+        stack.info[0], stack.multipliers[0] = 0, 0.0 if rates is None else rates
         stack.index[0, layout.STATE, : len(state)] = state
-        stack.lines[0, lines, :width], stack.bounds[0] = multipliers, bounds
+        stack.lines[0, KEPT_LINES, :width], stack.bounds[0] = multipliers, bounds
         is_root = not (multipliers[0].any() or state.any())
-        stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else 1 if descend else _SWEEPS_TO_PROBE
-        for level in range(search(tree, validation, folds, stack, budget)):
-            info, index = stack.info[level], stack.index[level]
-            multipliers, bounds = np.zeros((2, width)), np.full(len(bounds), np.inf)
-            slots, sizes = slice(info["width"]), slice(info["low"], info["high"] + 1)
-            multipliers[:, index[layout.COLUMN, slots]] = stack.lines[level, lines, slots]
-            bounds[sizes] = stack.bounds[level, sizes]
-            subtrees.append(Subtree(index[layout.STATE, : len(state)].copy(), multipliers, bounds))
-        if not descend:
+        sweeps = _SWEEPS_TO_RESUME if descends else _SWEEPS_TO_PROBE
+        stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else sweeps
+        subtrees += [
+            _subtree(stack, level, len(state), width) for level in range(descend(tree, stack))
+        ]
+        if not descends:
             break
-    return Report(subtrees, pool, int(tally["nodes"]), float(tally["work"]))
+    return Report(subtrees, own.since(pool), own.cutoff, int(tally["nodes"]), float(tally["work"]))
+
+
+def _allocate(instance: Instance, descends: bool) -> layout.Node:
+    (loss, rules, bounds, _), ranking = instance
+    width, (rows, length) = int(loss.space.starts[-1]), loss.memory
+    tracked = 0 if bounds is None else loss.basis.rank + 1
+    multipliers = max(width * (bounds is not None), len(rules.budgets))
+    floats = (width + 16) * (width + len(loss.space.data) + tracked + 64) + rows * length
+    depth = max(min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4), 3) if descends else 2
+    return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
+
+
+def _subtree(stack: layout.Node, level: int, terms: int, width: int) -> Subtree:
+    info, index = stack.info[level], stack.index[level]
+    slots, sizes = slice(info["width"]), slice(info["low"], info["high"] + 1)
+    multipliers, bounds = (
+        np.zeros((1 + layout.OWN_ROWS, width)),
+        np.full(stack.bounds.shape[1], np.inf),
+    )
+    multipliers[:, index[layout.COLUMN, slots]] = stack.lines[level, KEPT_LINES, slots]
+    bounds[sizes] = stack.bounds[level, sizes]
+    state = index[layout.STATE, :terms].copy()
+    return Subtree(state, multipliers, bounds, stack.multipliers[level].copy())

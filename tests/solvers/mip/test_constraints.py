@@ -20,9 +20,9 @@ CASES = {
 def test_constrained_optima_equal_an_exhaustive_search(make_data, exhaustive, either_way, case):
     (X, y), (options, allowed, bounds) = make_data(), CASES[case]
     expected = exhaustive(X, y, lambda z: z.sum() <= 3 and allowed(z), *bounds)[:2]
-    for solver in "auto", "enumerate":
+    for solver in "auto", "highs", "enumerate":
         fit = best_subset(X, y, k=3, n_best=2, solver=solver, **options)
-        assert (fit.status, fit.solver) == ("optimal", solver.replace("auto", "highs"))
+        assert (fit.status, fit.solver) == ("optimal", solver.replace("auto", "native"))
         assert [model.rss for model in fit.models] == pytest.approx(expected)
         assert np.sum((y - fit.predict(X)) ** 2) == pytest.approx(fit.rss)
 
@@ -90,8 +90,7 @@ def test_names_reach_factors_and_their_columns(make_data):
         ({"signs": {"x0": 1}}, r"give '\+' or '-'"),
         ({"coef_bounds": {"x0": 3}}, r"give \(lower, upper\)"),
         ({"coef_bounds": {"x0": (1, 2)}, "signs": "-"}, "leave 'x0' no value"),
-        ({"signs": "+", "validation": 20}, "do not go with validation="),
-        ({"signs": "+", "criterion": "press", "solver": "enumerate"}, "do not go with"),
+        ({"signs": "+", "validation": 20, "solver": "highs"}, "cannot judge"),
     ],
 )
 def test_bad_constraints_are_explained(make_data, options, message):

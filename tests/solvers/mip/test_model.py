@@ -15,7 +15,11 @@ def test_the_model_solves_as_best_subset_does(make_data):
     model = build_model(X, y, k=3)
     assert model.z["(intercept)"].fixed
     fit = solve_model(model)
-    assert (fit.status, fit.solver, fit.terms) == ("optimal", "highs", best_subset(X, y, k=3).terms)
+    assert (fit.status, fit.solver, fit.terms) == (
+        "optimal",
+        "native",
+        best_subset(X, y, k=3).terms,
+    )
     assert tuple(name for name, z in model.z.items() if z.value) == ("(intercept)", *fit.terms)
     assert model.beta["(intercept)"].value == fit.intercept
     assert solve_model(model.clone(), criterion="bic").objective == pytest.approx(

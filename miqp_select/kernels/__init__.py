@@ -1,1 +1,0 @@
-"""All compiled code. Kernels see arrays and scalars only, and allocate nothing."""

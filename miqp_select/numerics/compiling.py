@@ -1,0 +1,118 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import overload, register_jitable
+
+from miqp_select.clock import clock
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise RuntimeError(
+        "miqp-select's solver runs only as compiled code, but NUMBA_DISABLE_JIT is set. Unset it."
+    )
+
+# No reassociation and no "no NaN" flag: the error margins and the guards rely on IEEE rules.
+# Without the runtime (_nrt) there is no reference counting, which would dominate small nodes.
+_FLAGS: dict[str, Any] = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+# Numba checks only a cached function's own file, so the name carries a digest of every kernel.
+_ROOT = Path(__file__).parent.parent
+_FILES = (
+    path for part in ("numerics", "search", "losses") for path in (_ROOT / part).rglob("*.py")
+)
+_SOURCES = b"".join(map(Path.read_bytes, sorted(_FILES)))
+_DIGEST = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]  # type: ignore[attr-defined]
+
+_PROVIDED: dict[tuple[type | None, str], Callable[..., Any]] = {}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, register_jitable(forceinline=False, **_FLAGS)(function))
+
+
+def small(function: Function) -> Function:
+    """Compile a kernel into each of its callers."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def operation(default: Function) -> Function:
+    """A kernel whose code depends on the class of its first argument, a named tuple or None.
+
+    The choice is made when the caller is compiled, so code that a problem does not need costs
+    neither time nor compilation. The function itself serves a class that provides nothing.
+    """
+
+    def choose(owner: Any, *_: Any) -> Callable[..., Any]:
+        kind = getattr(getattr(owner, "target", None), "instance_class", None)
+        return _PROVIDED.get((kind, default.__name__), default)
+
+    flags: Any = _FLAGS | {"no_cpython_wrapper": True}
+    overload(default, jit_options=flags, strict=False)(choose)
+    return default
+
+
+def provide(kind: type, **operations: Callable[..., Any]) -> None:
+    """Give a class of named tuple its own code for these operations, by name."""
+    _PROVIDED.update({(kind, name): code for name, code in operations.items()})
+
+
+def entry(function: Function) -> Function:
+    """Compile a kernel that Python calls. It releases the GIL, and is cached where possible."""
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(nogil=True, **_FLAGS)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write
+        compiled.enable_caching()
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OSError:  # the disk is full, but the code is compiled by now
+            pass
+        except (IndexError, numba.NumbaError):  # a fault of ours
+            raise
+        except Exception:  # unpickling a damaged cache can raise anything
+            compiled.recompile()  # which empties it
+        return compiled(*arguments)
+
+    return cast(Function, call)
+
+
+class _Compilations(event.Listener):
+    """Announces the first compilation, and stops the clock for each."""
+
+    announced = False
+
+    def on_start(self, event: Any) -> None:
+        if self._is_ours(event):
+            if not self.announced:
+                self.announced = True
+                print("miqp-select: compiling the solver, once only...", file=sys.stderr)
+            clock.pause()
+
+    def on_end(self, event: Any) -> None:
+        if self._is_ours(event):
+            clock.resume()
+
+    @staticmethod
+    def _is_ours(event: Any) -> bool:
+        return str(event.data["dispatcher"].py_func.__module__).startswith(_ROOT.name)
+
+
+event.register("numba:compile", _Compilations())
