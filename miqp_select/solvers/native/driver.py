@@ -69,21 +69,16 @@ class _Driver:
     def work_together(self) -> None:
         settings = self.run.settings
         with open_executor(settings) as executor:
-            # On a cluster, a second task for each worker hides the trip to the scheduler.
-            workers = worker_count(settings) * (1 if settings.search.client is None else 2)
             while self.goes_on:
+                # On a cluster, a second task for each worker hides the trip to the scheduler.
+                workers = executor.count * (1 if settings.search.client is None else 2)
                 while self.waiting and len(self.running) < workers:
                     batch, budget = self.deal(workers)
                     pool = self.run.pool.with_fits(0)
                     task = executor.submit(explore, self.instance, batch, pool, budget)
                     self.running[task] = batch
                 for task in wait(self.running, 0.2, FIRST_COMPLETED).done:
-                    batch = self.running[task]
-                    if task.cancelled() or task.exception() is not None:
-                        # A lost task is redone here, where a real fault will show again.
-                        self.absorb(explore(self.instance, batch, self.run.pool, _FIRST_BUDGET))
-                    else:
-                        self.absorb(task.result())
+                    self.absorb(task.result())
                     del self.running[task]
                 self.review()
 
