@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from miqp_select.evaluation.cross_validation import best_subset_cv as best_subset_cv
     from miqp_select.evaluation.inference import split_inference as split_inference
     from miqp_select.evaluation.stability import selection_stability as selection_stability
+    from miqp_select.extraction import model_data as model_data
     from miqp_select.model import build_model as build_model
     from miqp_select.model import solve_model as solve_model
     from miqp_select.reporting import plots as plots
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from miqp_select.storage import load as load
     from miqp_select.storage import save as save
     from miqp_select.storage import to_dict as to_dict
-    from miqp_select.terms.rebuilding import model_data as model_data
 
 # Modules load on first use: Numba, scikit-learn and Pyomo each take a while to import.
 _MODULES = {"datasets": "datasets", "plots": "reporting.plots", "rivals": "rivals"}
@@ -54,7 +54,7 @@ _HOMES = {
     "load": "storage",
     "save": "storage",
     "to_dict": "storage",
-    "model_data": "terms.rebuilding",
+    "model_data": "extraction",
 }
 __all__ = [*_HOMES, *_MODULES]
 

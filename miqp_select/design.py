@@ -30,6 +30,23 @@ class Rule(NamedTuple):
     one_of: tuple[int, ...]
 
 
+class Scope(NamedTuple):
+    """The terms that a name in an option refers to."""
+
+    name: str
+    own: tuple[int, ...]  # the term of that name, a split factor's levels, or a member's group
+    covered: tuple[int, ...]  # those and, for a variable, every term that is built from it
+
+
+class Effect(NamedTuple):
+    """How the columns that are built from a variable change with it."""
+
+    variable: str
+    columns: tuple[int, ...]
+    directions: tuple[int, ...]  # 1 or -1 for a column that takes the variable's sign, else 0
+    changes: Floats  # by training row, then by column: for a small rise in the variable
+
+
 class Coding(Protocol):
     """Turns new data into the columns that a model was fitted on."""
 
@@ -38,6 +55,12 @@ class Coding(Protocol):
 
     def offset_of(self, data: Any, offset: Any = None) -> Floats | None:
         """What each row's linear predictor starts from, if the model has an offset."""
+
+    def refitted(self, sample: "Sample") -> "Coding":
+        """With the values that it imputes taken from these rows."""
+
+    def recoded(self, sample: "Sample") -> "Sample":
+        """With this coding's imputed values."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +100,7 @@ class Sample(NamedTuple):
     y: Floats  # with the offset still in it
     weights: Floats | None
     offset: Floats | None = None
+    origin: Any = None  # where values are imputed, what the coding needs to impute them again
 
     @property
     def row_weights(self) -> Floats:
@@ -98,10 +122,14 @@ class Design:
     is_part: bool = False  # a fold or a subsample, in which a forced term may lose its rank
     new_in_test: Mask | None = None  # the test rows with a level that no model is fitted on
     periods: Ints | None = None  # of each training row, in order, if the rows are in time
+    scopes: tuple[Scope, ...] = ()  # of the names that do not just mean the term so called
+    ordered: tuple[str, ...] = ()  # what positions in options refer to, if not the inputs
+    effects: tuple[Effect, ...] = ()  # of the variables that have a sign and built terms
+    indicators: tuple[int, ...] = ()  # the columns that mark a missing value
 
     def take(self, rows: Ints) -> "Design":
-        """The same candidates on some of the training rows."""
-        return replace(
+        """The same candidates on some of the training rows, from which alone values are imputed."""
+        part = replace(
             self,
             train=self.train.take(rows),
             rows=self.rows[rows],
@@ -109,11 +137,21 @@ class Design:
             new_in_test=None,
             is_part=True,
             periods=None if self.periods is None else self.periods[rows],
+            effects=tuple(each._replace(changes=each.changes[rows]) for each in self.effects),
+        )
+        if part.train.origin is None:
+            return part
+        coding = self.schema.coding.refitted(part.train)
+        return replace(
+            part,
+            schema=replace(self.schema, coding=coding),
+            train=coding.recoded(part.train),
+            validation=self.validation and coding.recoded(self.validation),
         )
 
     def aligned(self, sample: Sample) -> Sample:
-        """Other rows of the same candidates, coded as this design's training rows are."""
-        return sample
+        """Other rows of the same candidates, with the values that this design imputes."""
+        return sample if sample.origin is None else self.schema.coding.recoded(sample)
 
     def fold(self, train: Ints, held: Ints) -> tuple["Design", Sample]:
         """The design on some of the training rows, and others to score it on."""

@@ -27,7 +27,7 @@ from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.terms import build_design
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.expressions import sources
-from miqp_select.terms.limits import MAX_CELLS
+from miqp_select.terms.values import MAX_CELLS
 
 _NOT_OPTIONS = {
     "weights": "Pass sample_weight to fit.",

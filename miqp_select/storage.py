@@ -3,26 +3,31 @@
 import json
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast, get_type_hints
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FiniteFloat,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
-from miqp_select.criteria import Criteria
-from miqp_select.design import Rule, Schema, Term
+from miqp_select.design import Schema
 from miqp_select.errors import InputError
+from miqp_select.extraction import Fitted, one_model
 from miqp_select.files import write_atomically
-from miqp_select.options import Progress
-from miqp_select.result import Result, Start, Status
+from miqp_select.result import Result
 from miqp_select.terms.coding import TermCoding
-from miqp_select.terms.rebuilding import Fitted, one_model
 
 FORMAT = "miqp-select model"
-VERSION = 1
+VERSION = 2
 
 
 class _Record(BaseModel):
@@ -30,46 +35,42 @@ class _Record(BaseModel):
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
 
 
-class _Candidates(_Record):
-    """A Schema. The columns' names are in the coding."""
-
-    response: str
-    inputs: tuple[str, ...]
-    terms: tuple[Term, ...]
-    rules: tuple[Rule, ...]
-    intercept: bool
-    coding: TermCoding
-    notes: tuple[str, ...]
+def _fields(original: type, apart: Collection[str], **narrowed: Any) -> dict[str, Any]:
+    """A dataclass's fields for a record. One that has a default may be absent from older files."""
+    types = get_type_hints(original) | narrowed
+    return {
+        field.name: (types[field.name], ... if field.default is MISSING else field.default)
+        for field in fields(original)
+        if field.name not in apart
+    }
 
 
-class _Fit(_Record):
-    """A Result, without what it shares with its runners-up."""
+_OF_RESULT = _fields(
+    Result, apart=("schema", "subset", "coef", "runners_up", "options"), intercept=FiniteFloat
+)
+_OF_SEARCH = {name: _OF_RESULT.pop(name) for name in ("criteria", "history")}  # stored once
 
-    chosen: tuple[int, ...]  # positions among the terms
-    coefficients: dict[str, FiniteFloat]
-    intercept: FiniteFloat
-    rss: float
-    df: int
-    criterion: str | float
-    objective: float
-    bound: float
-    gap: float
-    status: Status
-    solver: str
-    nodes: int
-    seconds: float
-    test_mse: float | None
-    starts: tuple[Start, ...]
-    notes: tuple[str, ...]
+_Fit: Any = create_model(
+    "_Fit",
+    __base__=_Record,
+    chosen=tuple[int, ...],  # positions among the terms
+    coefficients=dict[str, FiniteFloat],
+    **_OF_RESULT,
+)
+# The columns' names are in the coding.
+_Candidates: Any = create_model(
+    "_Candidates",
+    __base__=_Record,
+    **_fields(Schema, apart=("columns", "untestable"), coding=TermCoding),
+)
 
 
-class _File(_Record):
-    format: str
-    version: int
+_Search: Any = create_model("_Search", __base__=_Record, format=str, version=int, **_OF_SEARCH)
+
+
+class _File(_Search):
     models: tuple[_Fit, ...]  # the best first
     options: dict[str, Any]
-    criteria: Criteria
-    history: tuple[Progress, ...]
     candidates: _Candidates
 
     @model_validator(mode="after")
@@ -89,6 +90,9 @@ class _File(_Record):
                 and column.cell in range(len(coding.crossings[column.crossing].cells))
             ):
                 raise ValueError(f"the column {column.name!r} has no level")
+        factors = {factor for crossing in coding.crossings for factor in crossing.factors}
+        if any(isinstance(fill, str) != (filled in factors) for filled, fill in coding.fills):
+            raise ValueError("it imputes a level for a number, or a number for a factor")
         for fit in self.models:
             names = {coding.columns[j].name for i in fit.chosen for j in terms[i].columns}
             if names != fit.coefficients.keys():
@@ -111,9 +115,8 @@ def save(result: Fitted, path: str | os.PathLike[str]) -> None:
             for model in result.models
         ),
         options=_plain(dict(result.options)),
-        criteria=result.criteria,
-        history=result.history,
         candidates=_Candidates(**_shared(result.schema, _Candidates, Schema)),
+        **{name: getattr(result, name) for name in _OF_SEARCH},
     )
     write_atomically(path, document.model_dump_json(indent=1) + "\n")
 
@@ -133,10 +136,9 @@ def load(path: str | os.PathLike[str]) -> Result:
             schema=schema,
             subset=subset,
             coef=coef,
-            criteria=document.criteria,
-            history=document.history,
             runners_up=runners_up,
             options=tuple(document.options.items()),
+            **{name: getattr(document, name) for name in _OF_SEARCH},
             **_shared(fit, _Fit, Result),
         )
 
@@ -152,6 +154,8 @@ def to_dict(result: Fitted) -> dict[str, Any]:
     result = one_model(result)
     summary = {
         "response": result.schema.response,
+        "family": result.schema.family,
+        "event": result.schema.event,
         **model(result),
         "n": result.criteria.n,
         "candidates": len(result.schema.terms),
@@ -202,13 +206,13 @@ def _read(path: str | os.PathLike[str]) -> _File:
         raise InputError(f"{path} is cut off, or is not JSON. {remedy}") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path} is not a miqp-select model. {remedy}")
-    if (version := content.get("version")) != VERSION:
+    if (version := content.get("version")) not in range(1, VERSION + 1):
         raise InputError(
-            f"{path} has format version {version!r}, and this release reads version {VERSION}. "
-            "Upgrade miqp-select."
+            f"{path} has format version {version!r}, and this release reads versions up to "
+            f"{VERSION}. Upgrade miqp-select."
         )
     try:
-        return _File.model_validate(content)
+        return cast(_File, _File.model_validate(content))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][:6])) or "the file"

@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from miqp_select import InputError, Status, best_subset, best_subset_cv, best_subset_path, rivals
 from miqp_select.storage import load, save, to_dict
 
 # Written by the first release. Never regenerate it: later releases must open it as it is.
 VERSION_1 = Path(__file__).parent / "terms" / "model_version_1.json"
+VERSION_2 = VERSION_1.with_name("model_version_2.json")  # nor this one
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def strict(text):
         ("y ~ 0 + .", {"k": np.int64(3), "split_factors": True, "lags": 1, "logs": True}),
         ("y ~ I(" + " + ".join(["a"] * 99) + ")", {"criterion": 0.5, "time_limit": np.inf}),
         ("y ~ 1", {}),
+        ("scale(y) ~ poly(a, 3) * factor(g) + scale(`b c`)", {"missing": "impute", "k": 3}),
     ],
 )
 def test_a_loaded_model_is_the_same(frame, tmp_path, formula, options):
@@ -66,6 +68,22 @@ def test_version_1_still_opens():
     assert result.status == "optimal"
 
 
+def test_version_2_still_opens():
+    """It is y = z + 1 + 2a + 3 [g is B]. A missing a adds 6, and a missing g adds 5."""
+    result = load(VERSION_2)
+    new = {"a": [1, np.nan, 0], "g": ["B", "A", None], "z": [0, 0, 0]}
+    assert_allclose(result.predict(new), [6, 7, 6], atol=1e-9)
+    assert_allclose(result.schema.coding.offset_of(new | {"z": [1, 2, 3]}), [1, 2, 3])
+
+
+def test_every_field_of_a_result_is_stored(frame, tmp_path):
+    result = best_subset(frame, "y", n_best=2, test=frame)
+    save(result, tmp_path / "model.json")
+    assert_equal(
+        vars(load(tmp_path / "model.json")) | {"runners_up": ()}, vars(result) | {"runners_up": ()}
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -74,7 +92,7 @@ def test_version_1_still_opens():
         (lambda text: "a,b\n1,2\n", "not a miqp-select model"),
         (lambda text: '{"version": 1}', "not a miqp-select model"),
         (lambda text: '{"a":' * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"log"', '"eval"'), "damaged"),
         (lambda text: text.replace('"crossing": 0', '"crossing": 9'), "has no level"),
         (lambda text: text.replace('"g[B]":', '"g[Z]":'), "do not match"),

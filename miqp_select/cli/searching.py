@@ -17,11 +17,11 @@ from miqp_select.cli.writing import check_outputs, write_table
 from miqp_select.errors import InputError
 from miqp_select.evaluation.cross_validation import best_subset_cv
 from miqp_select.evaluation.stability import selection_stability
+from miqp_select.extraction import model_data
 from miqp_select.reporting.outlines import Found, model_of, outline
 from miqp_select.reporting.tables import coefficient_table, top_models
 from miqp_select.result import Path, Result, Status
 from miqp_select.storage import save, to_dict
-from miqp_select.terms.rebuilding import model_data
 
 
 def demo(given: dict[str, Any], output: Output) -> Exit:

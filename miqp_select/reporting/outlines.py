@@ -8,9 +8,9 @@ from miqp_select.errors import InputError, listing
 from miqp_select.evaluation.batch import proof_count
 from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
+from miqp_select.extraction import one_model
 from miqp_select.reporting.tables import coefficient_table, top_models
 from miqp_select.result import Path, Result, Status, label
-from miqp_select.terms.rebuilding import one_model
 
 if TYPE_CHECKING:
     from miqp_select.evaluation.comparison import Comparison  # imports scikit-learn, which is slow

@@ -16,10 +16,10 @@ from scipy.special import ndtri
 from miqp_select.errors import InputError
 from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
+from miqp_select.extraction import Fitted, model_data, one_model
 from miqp_select.reporting.outlines import objective_label
 from miqp_select.reporting.text import printable
 from miqp_select.result import Path, Status, cap_note, label
-from miqp_select.terms.rebuilding import Fitted, model_data, one_model
 
 if TYPE_CHECKING:
     from miqp_select.evaluation.comparison import Comparison

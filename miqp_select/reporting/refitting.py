@@ -9,7 +9,7 @@ import pandas as pd
 from miqp_select.arrays import Floats
 from miqp_select.errors import InputError
 from miqp_select.evaluation.inference import orthonormal
-from miqp_select.terms.rebuilding import Fitted, model_data, one_model
+from miqp_select.extraction import Fitted, model_data, one_model
 
 
 def to_statsmodels(

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from miqp_select.extraction import Fitted, one_model
 from miqp_select.result import Result
-from miqp_select.terms.rebuilding import Fitted, one_model
 
 
 def top_models(result: Fitted) -> pd.DataFrame:

@@ -1,27 +1,45 @@
-"""From products of variables to candidates: exclusions, dummies and hierarchy."""
+"""From products of variables to candidates: exclusions, proxies, dummies and hierarchy."""
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from miqp_select.design import MAX_COLUMNS
-from miqp_select.errors import InputError
-from miqp_select.options import Options
-from miqp_select.terms.coding import Column, Crossing
+import numpy as np
+from scipy.linalg import orth
+
+from miqp_select.arrays import Floats
+from miqp_select.design import MAX_COLUMNS, Design, Term
+from miqp_select.errors import InputError, say
+from miqp_select.options import Options, check_number
+from miqp_select.terms.coding import Column, Crossing, TermCoding
 from miqp_select.terms.expressions import (
+    Call,
     Expression,
     Product,
     Variable,
+    call,
+    check_terms,
     exponents,
     key_of,
     name_of,
+    product_of,
     sources,
 )
-from miqp_select.terms.limits import MAX_LEVELS, check_terms
 from miqp_select.terms.names import match
 from miqp_select.terms.samples import Rows
+from miqp_select.terms.source import Table
+
+MAX_LEVELS = 1_000  # of one factor
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The terms make at least {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Exclude some variables, or ask for fewer interactions."
+        )
 
 
 def without(
@@ -44,6 +62,43 @@ def without(
         return not any(monomial <= own for monomial in banned)
 
     return list(filter(allowed, products)), [name for name in names if found[name] is None]
+
+
+def find_proxies(design: Design, table: Table, name: str, threshold: float) -> dict[str, float]:
+    """The terms whose association with that column passes the threshold, on the training rows.
+
+    Association is the largest canonical correlation: |r| for two numeric columns, and the
+    correlation ratio for a numeric column and a factor.
+    """
+    check_number("exclude_proxies", threshold, most=1, optional=False, key=name)
+    known = np.flatnonzero(~table.column(name).isna().to_numpy()[design.rows])
+    if not len(known):
+        template = "{--exclude_proxies}: {name!r} has no values in the training rows."
+        raise InputError(say(template, name=name))
+    sample, rows = design.train.take(known), design.rows[known]
+    if table.is_factor(name):
+        codes, cells = table.cells([name], rows, {})
+        forbidden = np.equal.outer(codes, np.arange(len(cells))).astype(float)
+    else:
+        forbidden = table.numbers(name)[rows, None]
+        table.check_finite(name, forbidden[:, 0], rows, ())
+    basis, found = _basis(forbidden, sample.weights), {}
+    for term in design.schema.terms:
+        cosines = basis.T @ _basis(sample.X[:, term.columns], sample.weights)
+        association = min(float(np.linalg.norm(cosines, 2)), 1.0) if cosines.size else 0.0
+        if association > threshold:
+            found[term.name] = association
+    return found
+
+
+def _basis(columns: Floats, weights: Floats | None) -> Floats:
+    """Orthonormal columns that span the variation in these."""
+    shifted = columns - columns[0]  # so that a constant becomes exactly zero
+    centred = shifted - np.average(shifted, axis=0, weights=weights)
+    if weights is not None:
+        centred *= np.sqrt(weights)[:, None]
+    lengths = np.linalg.norm(centred, axis=0)
+    return np.asarray(orth(centred / np.where(lengths > 0, lengths, 1.0), rcond=1e-10))
 
 
 def parents(products: Sequence[Product]) -> dict[int, list[int]]:
@@ -70,11 +125,45 @@ class Coder:
     how the search knows that the term is not eligible.
     """
 
-    def __init__(self, parts: Sequence[Rows], intercept: bool, options: Options) -> None:
+    def __init__(
+        self, parts: Sequence[Rows], coding: TermCoding, intercept: bool, options: Options
+    ) -> None:
         self.parts, self.intercept, self.options = parts, intercept, options
-        self.is_factor = parts[0].table.is_factor
+        self.table, self.fills = parts[0].table, dict(coding.fills)
+        self.is_factor = self.table.is_factor
         self.crossings: list[Crossing] = []
         self._places: dict[tuple[Expression, ...], int] = {}
+
+    def lay_out(
+        self, products: Sequence[Product], inputs: Sequence[str]
+    ) -> tuple[list[Column], list[Term]]:
+        """If there are `inputs`, each product is one of them, and the columns follow their order.
+
+        Indicators of missing values come last, so that `coef` still lines up with a numeric X.
+        """
+        present = {key_of(product) for product in products}
+        place = {name: i for i, name in enumerate(inputs)}
+        columns: list[Column] = []
+        terms, width, done = [], 0, 0
+        for product in products:
+            own, position = self._columns(product, present), place.get(product[0].name, -1)
+            check_width(width := width + len(own))
+            # An input that is no candidate still has a column.
+            columns += [Column(name, ()) for name in inputs[done:position]]
+            done = position + 1
+            span = tuple(range(len(columns), len(columns) + len(own)))
+            terms.append(Term(name_of(product), span, (position,)))
+            columns += own
+        columns += [Column(name, ()) for name in inputs[done:]]
+        for i, indicator in self._indicators(products):
+            terms[i] = terms[i]._replace(columns=(*terms[i].columns, len(columns)))
+            columns.append(indicator)
+        coded = [columns[j].name for term in terms for j in term.columns]
+        for names in ([term.name for term in terms], coded):
+            for name, count in Counter(names).items():
+                if count > 1:
+                    raise InputError(f"Two terms are both called {name!r}. Rename that column.")
+        return columns, terms
 
     def split(self, product: Product) -> list[Product]:
         """One product for each dummy."""
@@ -90,22 +179,43 @@ class Coder:
         pieces = itertools.product(*choices)
         return [piece for piece in pieces if not self._factors(piece) or self._cells(piece)]
 
-    def columns(self, product: Product, present: Collection[frozenset[Any]]) -> list[Column]:
+    def _columns(self, product: Product, present: Collection[frozenset[Any]]) -> list[Column]:
         """`present` has the keys of all the candidates."""
         factors = self._factors(product)
-        numbers = tuple(v.expression for v in product if v not in factors)
-        if not factors:
-            return [Column(name_of(product), numbers)]
-        crossing, cells = self._crossing(factors), self._cells(product)
+        crossing = self._crossing(factors) if factors else None
+        cells = self._cells(product) if factors else [(0, {})]
         # A ridge would shrink towards whichever level was left out.
-        if not self.options.settings.objective.ridge:
+        if factors and not self.options.settings.objective.ridge:
             cells = self._beyond_baseline(product, cells, present) or cells[:1]
-        return [
-            Column(
-                name_of(tuple(v._replace(level=cell.get(v)) for v in product)), numbers, crossing, i
-            )
-            for i, cell in cells
-        ]
+        numeric = [variable for variable in product if variable not in factors]
+        choices = [self._numbers(variable) for variable in numeric]
+        check_width(len(cells) * math.prod(map(len, choices)))
+        columns = []
+        for (i, cell), *chosen in itertools.product(cells, *choices):
+            labels = cell | {v: label for v, (label, _) in zip(numeric, chosen, strict=True)}
+            name = name_of(tuple(v._replace(level=labels.get(v)) for v in product))
+            columns.append(Column(name, tuple(number for _, number in chosen), crossing, i))
+        return columns
+
+    def _numbers(self, variable: Variable) -> list[tuple[Any, Any]]:
+        """Each of its columns, with a label if it is a polynomial."""
+        if isinstance(poly := variable.expression, Call) and poly.function == "poly":
+            found = self.table.polynomials(variable.name, poly)
+            return [(str(order), number) for order, number in enumerate(found, 1)]
+        return [(None, variable.expression)]
+
+    def _indicators(self, products: Sequence[Product]) -> Iterator[tuple[int, Column]]:
+        """One for each product with imputed numbers, unless it always comes with another's."""
+        if self.options.data.missing != "impute":
+            return
+        strong = parents(products) if self.options.terms.hierarchy == "strong" else {}
+        numbers = [[v.expression for v in p if not self.is_factor(v.expression)] for p in products]
+        for i, product in enumerate(products):
+            marked = (number for j in strong.get(i, ()) for number in numbers[j])
+            unmarked = self.table.is_missing(*numbers[i]) & ~self.table.is_missing(*marked)
+            if unmarked[self.parts[0].positions].any():
+                indicator = call("missing", product_of(numbers[i]))
+                yield i, Column(f"missing({name_of(product)})", (indicator,))
 
     def _beyond_baseline(
         self,
@@ -119,8 +229,9 @@ class Coder:
         """
         whole = [factor for factor in self._factors(product) if factor.level is None]
         baselines = {
-            factor: self._levels(factor)[0]
+            factor: first
             for factor in whole
+            for first in self._levels(factor)[:1]
             if self.options.terms.hierarchy == "strong"
             and key_of(product) - {factor.key} in present
         }
@@ -147,7 +258,7 @@ class Coder:
         key = tuple(factor.expression for factor in factors)
         if key not in self._places:
             name = ":".join(factor.name for factor in factors)
-            seen = (part.table.cells(key, part.positions)[1] for part in self.parts)
+            seen = (part.table.cells(key, part.positions, self.fills)[1] for part in self.parts)
             cells = tuple(dict.fromkeys(itertools.chain(*seen)))
             if len(cells) > (limit := MAX_LEVELS if len(key) == 1 else MAX_COLUMNS):
                 raise InputError(

@@ -3,20 +3,21 @@
 The description is plain data, so the same one fits, predicts, and is saved with a model.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.design import Sample
 from miqp_select.errors import InputError, say
 from miqp_select.terms import values
-from miqp_select.terms.expressions import Call, Expression
+from miqp_select.terms.expressions import MISSING_LEVEL, Call, Expression
 
 if TYPE_CHECKING:
-    from miqp_select.terms.table import Table
+    from miqp_select.terms.source import Table
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,25 @@ class Column:
     crossing: int | None = None
     cell: int = 0
 
+    @property
+    def marks(self) -> Expression | None:
+        """For an indicator, the number whose missing values it marks."""
+        match self.numbers:
+            case (Call("missing", (marked,)), *_):
+                return marked
+        return None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The rows of a table that a Sample was coded from."""
+
+    table: "Table"
+    rows: Ints
+
+    def __getitem__(self, some: Ints | slice) -> "Origin":
+        return Origin(self.table, self.rows[some])
+
 
 @dataclass(frozen=True)
 class TermCoding:
@@ -52,9 +72,10 @@ class TermCoding:
     outcomes: tuple[str, ...] = ()  # the levels of the response that are coded as 0 and 1
     offsets: tuple[Expression, ...] = ()  # which add up
     offset_apart: bool = False  # whether a vector, which no data holds, was added to them
+    fills: tuple[tuple[Expression, float | str], ...] = ()  # what is put for a missing value
 
     def encode(self, data: Any, columns: Sequence[int]) -> Floats:
-        """A row has NaN where a column that it needs has a gap."""
+        """A row has NaN where a value that it needs is missing, unless that is imputed."""
         if (picked := self._picked(data, columns)) is not None:
             return picked
         table = self.read("The data", data)
@@ -91,7 +112,7 @@ class TermCoding:
 
     def read(self, label: str, data: Any) -> "Table":
         """Other data, with its columns named as in the fit."""
-        from miqp_select.terms.table import Table
+        from miqp_select.terms.source import Table
 
         width = len(self.positions)
         if not values.is_frame(data):
@@ -131,27 +152,62 @@ class TermCoding:
         """The rows with a level, or a combination of levels, that has no column."""
         found = np.zeros(len(rows), bool)
         for index in {column.crossing for column in self.columns if column.crossing is not None}:
-            found |= _locate(self.crossings[index], table, rows)[0] == -1
+            found |= self._locate(index, table, rows)[0] == -1
         return found
 
     def compute(
-        self, table: "Table", rows: Ints, columns: Sequence[int]
+        self, table: "Table", rows: Ints, columns: Sequence[int], check: bool = True
     ) -> tuple[Floats, dict[int, str]]:
         """The matrix, and for each crossing with a cell that it does not know, which and where."""
-        matrix = np.ones((len(rows), len(columns)), order="F")
+        matrix, fills = np.ones((len(rows), len(columns)), order="F"), dict(self.fills)
         cells: dict[int, Floats] = {}
         unseen: dict[int, str] = {}
         for out, column in zip(matrix.T, (self.columns[j] for j in columns), strict=True):
             if (index := column.crossing) is not None:
                 if index not in cells:
-                    cells[index], reason = _locate(self.crossings[index], table, rows)
+                    cells[index], reason = self._locate(index, table, rows)
                     unseen |= {index: reason} if reason else {}
                 out[:] = np.where(np.isnan(cells[index]), np.nan, cells[index] == column.cell)
-            with np.errstate(all="ignore"):
-                for expression in column.numbers:
-                    out *= table.numbers(expression)[rows]
-            table.check_finite(column.name, out, rows, self.reads(column))
+            for expression in column.numbers:
+                numbers = table.numbers(expression)[rows]
+                if expression in fills:
+                    numbers[table.is_missing(expression)[rows]] = fills[expression]
+                with np.errstate(all="ignore"):
+                    out *= numbers
+            if check:
+                table.check_finite(column.name, out, rows, self.reads(column), bool(fills))
         return matrix, unseen
+
+    def imputing(
+        self, expressions: Iterable[Expression], origin: Origin, weights: Floats | None
+    ) -> "TermCoding":
+        table, rows = origin.table, origin.rows
+        fills = tuple((e, table.fill(e, rows, weights)) for e in dict.fromkeys(expressions))
+        return replace(self, fills=fills)
+
+    def refitted(self, sample: Sample) -> "TermCoding":
+        table, rows = sample.origin.table, sample.origin.rows
+
+        def kept(column: Column) -> Column:
+            """Rows with no missing value would have no indicator, so it is zero for all others."""
+            if column.marks is None or table.is_missing(column.marks)[rows].any():
+                return column
+            return replace(column, numbers=(column.numbers[0], 0.0))
+
+        coding = self.imputing(dict(self.fills), sample.origin, sample.weights)
+        return replace(coding, columns=tuple(map(kept, self.columns)))
+
+    def recoded(self, sample: Sample) -> Sample:
+        table, rows = sample.origin.table, sample.origin.rows
+        imputed = [j for j, column in enumerate(self.columns) if table.absent(self.reads(column))]
+        X = sample.X.copy(order="K")
+        X[:, imputed] = self.compute(table, rows, imputed)[0]
+        return sample._replace(X=X)
+
+    def is_indicator(self, column: Column) -> bool:
+        """Whether it marks the missing values of a number or of a factor."""
+        cell = () if column.crossing is None else self.crossings[column.crossing].cells[column.cell]
+        return bool(self.fills) and (column.marks is not None or MISSING_LEVEL in cell)
 
     def _picked(self, data: Any, columns: Sequence[int]) -> Floats | None:
         """Columns that an array holds as they are, without the cost of pandas."""
@@ -163,18 +219,22 @@ class TermCoding:
         ):
             return None
         picked = data[:, columns].astype(float, copy=False)
-        return None if self.crossings or np.isinf(picked).any() else picked
+        special = ~np.isfinite(picked) if self.fills else np.isinf(picked)
+        return None if self.crossings or special.any() else picked
 
-
-def _locate(crossing: Crossing, table: "Table", rows: Ints) -> tuple[Floats, str]:
-    """Each row's cell: -1 if it is unknown, and NaN for a gap. And the first unknown one."""
-    codes, cells = table.cells(crossing.factors, rows)
-    known = {cell: i for i, cell in enumerate(crossing.cells)}
-    places = np.array([*(known.get(cell, -1) for cell in cells), np.nan])[codes]
-    if not (places == -1).any():
-        return places, ""
-    first = int((places == -1).argmax())
-    level = f"{table.label} has the level {':'.join(cells[codes[first]])!r} of {crossing.name!r}"
-    return places, say(
-        "{level} at {row}, and the training rows do not.", level=level, row=table.row(rows[first])
-    )
+    def _locate(self, index: int, table: "Table", rows: Ints) -> tuple[Floats, str]:
+        """Each row's cell: -1 if it is unknown, and NaN if missing. And the first unknown one."""
+        crossing = self.crossings[index]
+        codes, cells = table.cells(crossing.factors, rows, dict(self.fills))
+        known = {cell: i for i, cell in enumerate(crossing.cells)}
+        places = np.array([*(known.get(cell, -1) for cell in cells), np.nan])[codes]
+        if not (places == -1).any():
+            return places, ""
+        first = int((places == -1).argmax())
+        return places, say(
+            "{label} has the level {level!r} of {name!r} at {row}, and the training rows do not.",
+            label=table.label,
+            level=":".join(cells[codes[first]]),
+            name=crossing.name,
+            row=table.row(rows[first]),
+        )

@@ -9,10 +9,17 @@ import numpy as np
 
 from miqp_select.errors import InputError, Option, say
 from miqp_select.options import TermOptions, check_choice, check_number
-from miqp_select.terms.expressions import SEASONS, Call, Expression, Product, Variable
-from miqp_select.terms.limits import MAX_POWER, check_terms
+from miqp_select.terms.expressions import (
+    MAX_POWER,
+    SEASONS,
+    Call,
+    Expression,
+    Product,
+    Variable,
+    check_terms,
+)
 from miqp_select.terms.names import as_items, as_list, as_names, as_pairs, find
-from miqp_select.terms.table import Table
+from miqp_select.terms.source import Table
 
 
 def expand(
@@ -43,7 +50,7 @@ class _Expander:
 
     def interactions(self, option: Any) -> list[Product]:
         chosen = self.mains if option is True else self._named("interactions", option)
-        check_terms(math.comb(len(chosen), 2), "interactions=")
+        check_terms(math.comb(len(chosen), 2), say("{interactions=}"))
         return list(itertools.combinations(dict.fromkeys(chosen), 2))
 
     def powers(self, option: Any) -> Iterator[Variable]:
@@ -108,7 +115,8 @@ class _Expander:
         return [(variable, option) for variable in variables]
 
     def _numeric(self) -> list[Variable]:
-        return [v for v in self.mains if not self.table.is_factor(v.expression)]
+        single = (v for v in self.mains if getattr(v.expression, "function", "") != "poly")
+        return [v for v in single if not self.table.is_factor(v.expression)]
 
     def _present(self, variable: Variable) -> np.ndarray:
         numbers = self.table.numbers(variable.expression)

@@ -1,5 +1,6 @@
 """Variables as data: a column's name, a number, or one of a fixed set of functions of those."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,7 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
+
+MAX_TERMS = 10_000  # in a formula or an expansion, before exclusions
+MAX_POWER = 20  # raw powers are numerically dependent long before this
+MISSING_LEVEL = "(missing)"
 
 _UFUNCS = (
     *("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tan"),
@@ -19,6 +24,9 @@ ARITHMETIC["I"] = np.positive
 SEASONS = ("month", "quarter", "weekday", "hour")
 ARITY = {name: getattr(np, name).nin for name in _UFUNCS}
 ARITY |= dict.fromkeys(("I", "C", *SEASONS), 1) | {"lag": 2}
+# No formula can call these as they stand. mean and spread are of a whole column, and become numbers
+# before any row is coded. poly(x, degree, raw) stands for several columns.
+_INTERNAL = {"mean": 1, "spread": 1, "poly": 3, "missing": 1}
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,10 @@ class Call:
     arguments: tuple["str | float | Call", ...]
 
     def __post_init__(self) -> None:
-        if self.function not in ARITY:
+        if (arity := ARITY.get(self.function) or _INTERNAL.get(self.function)) is None:
             raise InputError(f"There is no function {self.function!r}.")
-        if len(self.arguments) != ARITY[self.function]:
-            raise InputError(f"{self.function}() takes {ARITY[self.function]} argument(s).")
+        if len(self.arguments) != arity:
+            raise InputError(f"{self.function}() takes {arity} argument(s).")
         if self.function == "lag" and not _is_count(self.arguments[1]):
             raise InputError("A lag is a whole number of at least 1, so that none looks ahead.")
 
@@ -50,6 +58,23 @@ class Variable(NamedTuple):
 
 
 Product: TypeAlias = tuple[Variable, ...]
+
+
+def call(function: str, *arguments: Expression) -> Call:
+    return Call(function, arguments)
+
+
+def product_of(factors: Iterable[Expression]) -> Expression:
+    return functools.reduce(functools.partial(call, "multiply"), factors)
+
+
+def check_terms(count: int, cause: str) -> None:
+    if count > MAX_TERMS:
+        template = (
+            "{cause} gives more than {most:,} terms, which is the limit. Use fewer variables or a "
+            "lower order."
+        )
+        raise InputError(say(template, cause=cause, most=MAX_TERMS))
 
 
 def name_of(product: Product) -> str:
@@ -92,11 +117,25 @@ def exponents(product: Product) -> Counter[Any]:
         match expression:
             case Call("I" | "multiply", arguments):
                 pending += [(argument, None, times) for argument in arguments]
-            case Call("power", (base, float(degree))) if _is_count(degree):
-                pending.append((base, None, times * int(degree)))
+            case Call("power", (base, float(exponent))) if _is_count(exponent):
+                pending.append((base, None, times * int(exponent)))
             case str() | Call():
                 found[expression, level] += times
     return found
+
+
+def degree(expression: Expression) -> int:
+    """Above 1 for products and squares, however they are shifted or scaled."""
+    match expression:
+        case Call("multiply", arguments):
+            return sum(map(degree, arguments))
+        case Call("power", (base, float(exponent))) if _is_count(exponent):
+            return degree(base) * int(exponent)
+        case Call("divide", (top, bottom)):
+            return max(degree(top), min(degree(bottom), 1))
+        case Call("I" | "add" | "subtract" | "negative" | "lag", arguments):
+            return max(map(degree, arguments))
+    return int(bool(sources(expression)))
 
 
 def _is_count(value: Expression) -> bool:

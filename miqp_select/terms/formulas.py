@@ -11,7 +11,7 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
@@ -20,16 +20,20 @@ from formulaic.parser.types import ASTNode, FormulaParser, Operator, OperatorRes
 from miqp_select.errors import InputError, listing
 from miqp_select.terms.expressions import (
     ARITY,
+    MAX_POWER,
     Call,
     Expression,
     Product,
     Variable,
+    call,
+    check_terms,
     distinct,
     key_of,
     sources,
 )
-from miqp_select.terms.limits import MAX_DEPTH, check_terms
 from miqp_select.terms.names import find
+
+MAX_DEPTH = 100  # of the operations within one variable
 
 _OPERATORS = {
     ast.Add: "add",
@@ -47,10 +51,17 @@ _OPERATORS = {
 }
 _INSTEAD = {
     "offset": "Add it as a term of its own, as in y ~ x + offset(z).",
-    "poly": "Write x + I(x**2), or use powers=.",
-    "factor": "Write C(x).",
+    "poly": f"Write poly(x, 2) or poly(x, 2, raw=TRUE), with a degree from 1 to {MAX_POWER}.",
+    "scale": "Write scale(x), with TRUE, FALSE or a number as center= or scale=.",
+    "factor": "Write factor(x). To order the levels, make the column categorical.",
     "Q": "Put the name in backticks.",
 }
+_SYNONYMS = {"factor": "C", "as.factor": "C"}
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "poly": {"degree": 1, "raw": False},
+    "scale": {"center": True, "scale": True},
+}
+_LOGICAL = {"TRUE": True, "T": True, "FALSE": False, "F": False}
 _ALIAS = re.compile(r"_quoted_(\d+)_")
 
 
@@ -59,6 +70,14 @@ class Formula(NamedTuple):
     products: list[Product]
     intercept: bool
     offsets: list[Expression]
+
+    def mapped(self, change: Callable[[Expression], Expression]) -> "Formula":
+        """With that change to every expression."""
+        changed = functools.cache(lambda v: Variable(v.name, change(v.expression)))
+        products = distinct(tuple(map(changed, product)) for product in self.products)
+        return Formula(
+            changed(self.response), products, self.intercept, [*map(change, self.offsets)]
+        )
 
 
 class _Terms(NamedTuple):
@@ -91,6 +110,8 @@ class _Reader:
         # Quoted names are set aside first, so that nothing in them is taken for syntax. Python
         # would read the ^ in I(x^2) as "exclusive or", with the wrong precedence.
         bare = re.sub(r"`([^`]*)`", lambda found: self.alias(found[1]), text).replace("^", "**")
+        bare = re.sub(r"(?<=\w)\s+\(", "(", bare)
+        bare = re.sub(r"\bas\.factor(?=\()", lambda found: self.alias(found[0]), bare)
         tree = FormulaParser(_Operators()).get_ast(bare)
         if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(tree.args) != 2:
             raise InputError(f"The formula {text!r} has no response. Write it as 'y ~ a + b'.")
@@ -198,21 +219,53 @@ class _Reader:
                 return Call("negative", (inner(operand),))
             case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in _OPERATORS:
                 return Call(_OPERATORS[type(op)], (inner(a), inner(b)))
+            case ast.Call(ast.Name(function), [first, *rest], keywords) if function in _DEFAULTS:
+                if found := _with_settings(function, inner(first), rest, keywords):
+                    return found
             case ast.Call(callee, arguments, []):
-                function = re.sub(r"^(np|numpy)\.", "", ast.unparse(callee))
+                function = re.sub(r"^(np|numpy)\.", "", self.restored(ast.unparse(callee)))
+                function = _SYNONYMS.get(function, function)
                 if function == "lag" and len(arguments) == 1:
                     return Call("lag", (inner(arguments[0]), 1.0))
                 if ARITY.get(function) == len(arguments):
-                    call = Call(function, tuple(map(inner, arguments)))
-                    only_brackets = function == "I" and isinstance(call.arguments[0], Call)
-                    return call.arguments[0] if only_brackets else call
+                    given = tuple(map(inner, arguments))
+                    only_brackets = function == "I" and isinstance(given[0], Call)
+                    return given[0] if only_brackets else Call(function, given)
         written = self.restored(ast.unparse(node))
         functions = [name for name in ARITY if name not in (*_OPERATORS.values(), "negative")]
+        functions += ["factor", *_DEFAULTS]
         instead = _INSTEAD.get(written.partition("(")[0]) or (
             f"Compute it in the frame, or use arithmetic and {listing(functions, 30)}, with no "
             "further arguments."
         )
         raise InputError(f"The formula has {written}, which is not supported. {instead}")
+
+
+def _with_settings(
+    function: str, x: Expression, positional: list[ast.expr], keywords: list[ast.keyword]
+) -> Expression | None:
+    """R's poly() and scale(), unless their further arguments are other than those known."""
+    settings = dict(_DEFAULTS[function])
+    named = {str(keyword.arg): keyword.value for keyword in keywords}
+    given = dict(zip([name for name in settings if name not in named], positional, strict=False))
+    if len(given) < len(positional) or not named.keys() <= settings.keys():
+        return None
+    for name, node in (given | named).items():
+        match node:
+            case ast.Name(word) if word in _LOGICAL:
+                settings[name] = _LOGICAL[word]
+            case ast.Constant(int(value) | float(value)) if value < 1e308:
+                settings[name] = value
+            case _:
+                return None
+    first, second = settings.values()
+    if function == "poly":
+        known = first in range(1, MAX_POWER + 1) and isinstance(second, bool)
+        return call("poly", x, float(first), float(second)) if known else None
+    x = call("subtract", x, call("mean", x) if first is True else float(first))
+    if second is False:
+        return x
+    return call("divide", x, call("spread", x) if second is True else float(second))
 
 
 class _Operators(OperatorResolver):

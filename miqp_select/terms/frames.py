@@ -1,74 +1,113 @@
 """The general route to a Design: frames, formulas, expansions, and arrays with faults."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from miqp_select.design import MAX_COLUMNS, Design, Rule, Sample, Schema, Term
+from miqp_select.design import Design, Rule, Sample, Schema, Scope
 from miqp_select.errors import InputError, listing, say
 from miqp_select.options import Options
 from miqp_select.terms import values
-from miqp_select.terms.candidates import Coder, parents, without
-from miqp_select.terms.coding import Column, TermCoding
+from miqp_select.terms.candidates import Coder, check_width, find_proxies, parents, without
+from miqp_select.terms.coding import TermCoding
+from miqp_select.terms.effects import effect_of
 from miqp_select.terms.expansions import expand
 from miqp_select.terms.expressions import (
     Expression,
     Product,
     Variable,
+    check_terms,
     distinct,
     has_lag,
     key_of,
     name_of,
     sources,
 )
-from miqp_select.terms.limits import MAX_CELLS, check_terms
-from miqp_select.terms.names import as_items, find
-from miqp_select.terms.rules import assemble, excluded_names
+from miqp_select.terms.names import as_items, as_names, find
 from miqp_select.terms.samples import Rows, other_rows, outcomes, usable_rows
-from miqp_select.terms.table import Table
-from miqp_select.terms.values import Vectors
+from miqp_select.terms.source import Table
+from miqp_select.terms.structure import Scopes, assemble, excluded_names, never_chosen
+from miqp_select.terms.values import MAX_CELLS, Vectors
 
 
 class _Request(NamedTuple):
     """What the user asked for, before any expansion or exclusion."""
 
     table: Table
-    y: Any  # a Variable, or a vector
+    vectors: Vectors  # y is a Variable or a vector; an offset is here only if it is a vector
     products: list[Product]
     intercept: bool
     coding: TermCoding  # as yet without columns
+    options: Options
 
     @property
-    def ordered(self) -> Sequence[str]:
+    def ordered(self) -> tuple[str, ...]:
         """What the positions in options refer to."""
-        return self.coding.positions or [name_of(product) for product in self.products]
+        return self.coding.positions or tuple(name_of(product) for product in self.products)
+
+    @property
+    def missing(self) -> str | None:
+        return self.options.data.missing or ("raise" if self.coding.response is None else None)
+
+
+class _Offer(NamedTuple):
+    """The products that become candidates."""
+
+    products: list[Product]
+    names: list[str]  # that options may use, though these may have been left out
+    levels: list[str]  # excluded names that are not known until the factors are split
+    notes: tuple[str, ...] = ()
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return list(dict.fromkeys(v.expression for product in self.products for v in product))
+
+
+class _Parts(NamedTuple):
+    train: Rows
+    validation: Rows | None = None
+    test: Rows | None = None
+    in_time: bool = False
 
 
 def frame_design(X: Any, y: Any, options: Options) -> Design:
     request = _request(X, y, options)
     excluded = excluded_names(options.terms, request.ordered)
-    design = _design(request, excluded, options)
-    if not options.terms.exclude_proxies:
+    design = _design(request, excluded)
+    if not (
+        forbidden := as_items("exclude_proxies", options.terms.exclude_proxies, request.ordered)
+    ):
         return design
-
-    from miqp_select.terms.proxies import find_proxies
-
     notes = []
     proxies: list[str] = []
-    for name, threshold in as_items(
-        "exclude_proxies", options.terms.exclude_proxies, request.ordered
-    ):
+    for name, threshold in forbidden:
         found = find_proxies(design, request.table, name, threshold)
         listed = ", ".join(f"{term} ({value:.2f})" for term, value in found.items()) or "none"
         notes.append(f"Excluded for an association with {name} above {threshold:g}: {listed}.")
         proxies += found
-    # Built afresh, so that what is made from a proxy goes too, and its gaps cost no rows.
+    # Built afresh, so that what is made from a proxy goes too, and costs no rows.
     excluded += excluded_names(options.terms.but(exclude=proxies), request.ordered)
-    design = _design(request, excluded, options)
+    design = _design(request, excluded)
     return replace(design, schema=replace(design.schema, notes=(*design.schema.notes, *notes)))
+
+
+def _design(request: _Request, excluded: list[str]) -> Design:
+    offer = _without_idle(request, _offer(request, excluded))
+    parts = _rows(request, offer)
+    schema, coding, scopes = _schema(request, offer, parts)
+    design = _coded(coding, schema, parts)
+    signs = request.options.settings.constraints.signs
+    signed = as_names("signs", signs, request.ordered) if isinstance(signs, Mapping) else []
+    return replace(
+        design,
+        periods=request.table.periods[design.rows] if parts.in_time else None,
+        scopes=scopes,
+        ordered=request.ordered,
+        effects=tuple(filter(None, (effect_of(v, coding, parts.train.origin) for v in signed))),
+        indicators=tuple(j for j, one in enumerate(coding.columns) if coding.is_indicator(one)),
+    )
 
 
 def _request(X: Any, y: Any, options: Options) -> _Request:
@@ -78,26 +117,23 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
             f"The data is a {type(data).__name__}, but a formula or a response's name needs a "
             "pandas or Polars data frame."
         )
-    label = "The data" if isinstance(X, str) or isinstance(y, str) else "X"
-    table = Table(label, data, options.terms.time, options.terms.panel)
+    time, panel = options.terms.time, options.terms.panel
+    table = Table(
+        "The data" if isinstance(X, str) or isinstance(y, str) else "X", data, time, panel
+    )
     weights = options.data.weights if isinstance(options.data.weights, str) else None
     offset = options.data.offset if isinstance(options.data.offset, str) else None
-    offsets: list[Expression] = [] if offset is None else [offset]
-    roles = {
-        "weights": weights,
-        "offset": offset,
-        "time": options.terms.time,
-        "panel": options.terms.panel,
-    }
+    roles = {"weights": weights, "offset": offset, "time": time, "panel": panel}
     reserved = [find(k, str(v), table.names, "column") for k, v in roles.items() if v is not None]
     if isinstance(options.terms.seasons, Mapping):
         reserved += [name for name, _ in as_items("seasons", options.terms.seasons, table.names)]
 
     positions: tuple[str, ...] = ()
+    offsets: list[Expression] = [] if offset is None else [offset]
     if isinstance(X, str):
         from miqp_select.terms.formulas import parse
 
-        formula = parse(X, table.names, reserved)
+        formula = parse(X, table.names, reserved).mapped(table.learnt)
         y, products, intercept = formula.response, formula.products, formula.intercept
         offsets += formula.offsets
     else:
@@ -106,93 +142,42 @@ def _request(X: Any, y: Any, options: Options) -> _Request:
         target = y.expression if isinstance(y, Variable) else None
         positions, intercept = tuple(name for name in table.names if name != target), True
         products = [(Variable(name, name),) for name in positions if name not in reserved]
-    response = y.expression if isinstance(y, Variable) else None
-    named = values.is_frame(data)
+    vectors = Vectors(y, options.data.weights, options.data.offset if offset is None else None)
     coding = TermCoding(
         columns=(),
         positions=positions,
-        named=named,
-        response=response,
+        named=values.is_frame(data),
+        response=y.expression if isinstance(y, Variable) else None,
         weights=weights,
-        time=options.terms.time,
-        panel=options.terms.panel,
+        time=time,
+        panel=panel,
         family=options.data.family,
         outcomes=outcomes(table, y, options.data.family, options.data.event),
         offsets=tuple(offsets),
-        offset_apart=offset is None and options.data.offset is not None,
+        offset_apart=vectors.offset is not None,
     )
-    return _Request(table, y, products, intercept and bool(options.terms.fit_intercept), coding)
+    intercept = intercept and bool(options.terms.fit_intercept)
+    return _Request(table, vectors, products, intercept, coding, options)
 
 
-def _design(request: _Request, excluded: list[str], options: Options) -> Design:
-    table, coding = request.table, request.coding
-    wanted = _wanted(request, excluded, options)
-    products, unknown = without(wanted, excluded, table.names)
-    _check_width(len(products))
+def _offer(request: _Request, excluded: list[str]) -> _Offer:
+    table, wanted, options = request.table, request.products, request.options.terms
+    check_terms(len(wanted), table.label)
+    if options.expands:
+        mains = [v for v, *others in without(wanted, excluded, table.names)[0] if not others]
+        wanted = distinct(wanted + expand(table, mains, request.ordered, options))
+    products, levels = without(wanted, excluded, table.names)
+    check_width(len(products))
     _check_variables(request, products)
-    in_time = _in_time(coding, products, options)
-    train, validation, test = _rows(request, products, in_time, options)
-
-    coder = Coder([train, validation] if validation else [train], request.intercept, options)
-    whole = {key_of(product): name_of(product) for product in products}
-    if options.terms.split_factors:
-        products = _split(coder, products)
-        wanted += products
-        products, unknown = without(products, unknown, ())
-    aliases: dict[str, list[int]] = {name_of(product): [] for product in wanted}
-    aliases |= {name: [] for name in excluded if name in table.names}
-    for name in unknown:
-        find("exclude", name, [*aliases, *table.names])
-    for i, product in enumerate(products):
-        aliases[whole[key_of(tuple(v._replace(level=None) for v in product))]].append(i)
-
-    inputs = () if options.terms.expands else coding.positions
-    columns, candidates = _candidates(coder, products, inputs)
-    built_from = {} if options.terms.hierarchy == "none" else parents(products)
-    terms, rules = assemble(candidates, built_from, aliases, request.ordered, options.terms)
-    if not inputs:
-        inputs = tuple(term.name for term in terms)
-        terms = tuple(term._replace(inputs=(i,)) for i, term in enumerate(terms))
-    coding = replace(coding, columns=tuple(columns), crossings=tuple(coder.crossings))
-    response = values.response_name(request.y)
-    names = tuple(column.name for column in columns)
-    schema = Schema(response, inputs, names, terms, rules, request.intercept, coding)
-    if validation and not options.terms.split_factors:
-        schema = _without_new_combinations(schema, coding, train)
-    notes = values.family_notes(response, train.y[train.positions], coding.family)
-    event = coding.outcomes[1] if coding.outcomes else None
-    if event is not None:
-        template = "The event is {name} = {level!r}: the model gives its probability. For {other!r}"
-        fields = {"name": response, "level": event, "other": coding.outcomes[0]}
-        notes += (say(template + ", pass {event=}.", event=coding.outcomes[0], **fields),)
-    schema = replace(schema, notes=(*schema.notes, *notes), family=coding.family, event=event)
-    design = _coded(coding, schema, train, validation, test)
-    return replace(design, periods=table.periods[train.positions]) if in_time else design
-
-
-def _in_time(coding: TermCoding, products: Sequence[Product], options: Options) -> bool:
-    read = [variable.expression for product in products for variable in product]
-    read += [*coding.offsets, coding.response or ""]
-    named = coding.time is not None or coding.panel is not None
-    return named or bool(options.terms.lags) or any(map(has_lag, read))
-
-
-def _wanted(request: _Request, excluded: list[str], options: Options) -> list[Product]:
-    products = request.products
-    check_terms(len(products), request.table.label)
-    if options.terms.expands:
-        allowed = without(products, excluded, request.table.names)[0]
-        mains = [product[0] for product in allowed if len(product) == 1]
-        products = products + expand(request.table, mains, request.ordered, options.terms)
-    return distinct(products)
+    columns = (name for name in excluded if name in table.names)
+    return _Offer(products, [*map(name_of, wanted), *columns], levels)
 
 
 def _check_variables(request: _Request, products: Sequence[Product]) -> None:
-    table, response = request.table, request.coding.response
-    name = values.response_name(request.y)
-    if response is None and values.is_frame(request.y) and name in table.names:
+    table, response, y = request.table, request.coding.response, request.vectors.y
+    if response is None and values.is_frame(y) and (name := values.response_name(y)) in table.names:
         # A response given apart may have been left in X too.
-        given = Table("y", request.y)
+        given = Table("y", y)
         if given.names == (name,) and table.column(name).equals(given.column(name)):
             response = name
     for variable in dict.fromkeys(variable for product in products for variable in product):
@@ -204,25 +189,52 @@ def _check_variables(request: _Request, products: Sequence[Product]) -> None:
             )
 
 
-def _check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(
-            f"The terms make at least {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Exclude some variables, or ask for fewer interactions."
-        )
+def _without_idle(request: _Request, offer: _Offer) -> _Offer:
+    """Leave out what no model can have, if its missing values would cost rows."""
+    table = request.table
+    if request.missing not in (None, "drop") or not table.is_missing(*offer.expressions).any():
+        return offer
+    rows = usable_rows(request.coding, table, request.vectors, (), "drop")
+    lacking = {e for e in offer.expressions if table.is_missing(e)[rows.positions].any()}
+    if not lacking:
+        return offer
+    schema, _, others = _schema(request, offer, _Parts(rows))
+    scopes = Scopes(schema.terms, others, request.ordered)
+    terms = {product: set(scopes.known[name_of(product)].own) for product in offer.products}
+    seen = {e: table.some_values(e, rows.positions) for e in offer.expressions}
+
+    def is_constant(product: Product) -> bool:
+        own = [seen[variable.expression] for variable in product]
+        fixed = request.intercept and all(len(some) == 1 for some in own)
+        return fixed or any(some <= {0} for some in own)
+
+    constant = {p for p in terms if is_constant(p) and terms[p].isdisjoint(schema.included)}
+    varying = set().union(*(terms[product] for product in terms.keys() - constant))
+    constraints = request.options.settings.constraints
+    out = never_chosen(schema, scopes, constraints, set(range(len(schema.terms))) - varying)
+    idle = {
+        product: "constant" if product in constant else "ruled out"
+        for product in offer.products
+        if any(v.expression in lacking for v in product)
+        and (product in constant or terms[product] <= out)
+    }
+    if not idle:
+        return offer
+    reasons = listing(f"{name_of(product)} ({reason})" for product, reason in idle.items())
+    return _Offer(
+        [product for product in offer.products if product not in idle],
+        [*offer.names, *(scope.name for scope in others if scope.name.endswith("]"))],
+        offer.levels,
+        (f"Never used, so their missing values cost no rows: {reasons}.",),
+    )
 
 
-def _rows(
-    request: _Request, products: Sequence[Product], in_time: bool, options: Options
-) -> tuple[Rows, Rows | None, Rows | None]:
-    """The training, validation and test rows."""
-    table, coding = request.table, request.coding
-    needed = [variable.expression for product in products for variable in product]
-    missing = options.data.missing or ("raise" if coding.response is None else None)
-    offset = options.data.offset if coding.offset_apart else None
-    vectors = Vectors(request.y, options.data.weights, offset)
-    train = usable_rows(coding, table, vectors, needed, missing)
-    if in_time:
+def _rows(request: _Request, offer: _Offer) -> _Parts:
+    table, coding, options = request.table, request.coding, request.options
+    needed = offer.expressions
+    train = usable_rows(coding, table, request.vectors, needed, request.missing)
+    lagged = any(map(has_lag, [*needed, *coding.offsets, coding.response or ""]))
+    if in_time := lagged or bool(options.terms.lags) or {coding.time, coding.panel} != {None}:
         # "The last rows" and splitters for time series go by position.
         train = train.take(np.argsort(table.periods[train.positions], kind="stable"))
 
@@ -232,46 +244,101 @@ def _rows(
         X, vectors = values.held_out(argument, given)
         if vectors.weights is None:
             vectors = vectors._replace(weights=coding.weights)
-        return other_rows(coding, f"The {argument} data", X, vectors, needed, missing)
+        return other_rows(coding, f"The {argument} data", X, vectors, needed, request.missing)
 
-    if values.is_split(options.data.validation):
-        periods = table.periods[train.positions] if in_time else None
-        first, second = values.split(len(train.positions), options.data.validation, periods)
-        return train.take(first), train.take(second)._replace(notes=()), other("test")
-    return train, other("validation"), other("test")
-
-
-def _split(coder: Coder, products: Sequence[Product]) -> list[Product]:
-    pieces: list[Product] = []
-    for product in products:
-        pieces += coder.split(product)
-        _check_width(len(pieces))
-    return pieces
+    if not values.is_split(options.data.validation):
+        return _Parts(train, other("validation"), other("test"), in_time)
+    periods = table.periods[train.positions] if in_time else None
+    first, second = values.split(len(train.positions), options.data.validation, periods)
+    return _Parts(train.take(first), train.take(second)._replace(notes=()), other("test"), in_time)
 
 
-def _candidates(
-    coder: Coder, products: Sequence[Product], inputs: Sequence[str]
-) -> tuple[list[Column], list[Term]]:
-    """If there are `inputs`, each product is one of them, and the columns follow their order."""
-    present = {key_of(product) for product in products}
-    place = {name: i for i, name in enumerate(inputs)}
-    columns: list[Column] = []
-    candidates, width, done = [], 0, 0
-    for product in products:
-        own, position = coder.columns(product, present), place.get(product[0].name, -1)
-        _check_width(width := width + len(own))
-        # An input that is no candidate still has a column, so that `coef` lines up with X.
-        columns += [Column(name, ()) for name in inputs[done:position]]
-        done = position + 1
-        span = tuple(range(len(columns), len(columns) + len(own)))
-        candidates.append(Term(name_of(product), span, (position,)))
-        columns += own
-    coded = [columns[j].name for term in candidates for j in term.columns]
-    for names in ([term.name for term in candidates], coded):
-        for name, count in Counter(names).items():
-            if count > 1:
-                raise InputError(f"Two terms are both called {name!r}. Rename that column.")
-    return columns + [Column(name, ()) for name in inputs[done:]], candidates
+def _schema(
+    request: _Request, offer: _Offer, parts: _Parts
+) -> tuple[Schema, TermCoding, tuple[Scope, ...]]:
+    coding, options, train = request.coding, request.options.terms, parts.train
+    imputes, weights = request.missing == "impute", train.at(train.weights)
+    if imputes:  # the factors first, since their missing values may be levels
+        factors = filter(request.table.is_factor, offer.expressions)
+        coding = coding.imputing(factors, train.origin, weights)
+    coder = Coder(list(filter(None, parts[:2])), coding, request.intercept, request.options)
+
+    products, aliases, built = _named(request, offer, coder)
+    inputs = () if options.expands else coding.positions
+    columns, candidates = coder.lay_out(products, inputs)
+    built_from = {} if options.hierarchy == "none" else parents(products)
+    terms, rules, scopes = assemble(
+        candidates, built_from, aliases, built, request.ordered, options
+    )
+    if not inputs:
+        inputs = tuple(term.name for term in terms)
+        terms = tuple(term._replace(inputs=(i,)) for i, term in enumerate(terms))
+    coding = replace(coding, columns=tuple(columns), crossings=tuple(coder.crossings))
+    if imputes:
+        read = (e for column in columns if column.marks is None for e in coding.reads(column))
+        coding = coding.imputing(read, train.origin, weights)
+
+    response = values.response_name(request.vectors.y)
+    schema = Schema(
+        response=response,
+        inputs=inputs,
+        columns=tuple(column.name for column in columns),
+        terms=terms,
+        rules=rules,
+        intercept=request.intercept,
+        coding=coding,
+        notes=(*offer.notes, *_notes(request, offer, train)),
+        family=coding.family,
+        event=coding.outcomes[1] if coding.outcomes else None,
+    )
+    if parts.validation and not options.split_factors:
+        schema = _without_new_combinations(schema, coding, train)
+    return schema, coding, scopes
+
+
+def _named(
+    request: _Request, offer: _Offer, coder: Coder
+) -> tuple[list[Product], dict[str, list[int]], dict[str, list[int]]]:
+    """The candidates, those that each name stands for, and those that read each column."""
+    products, unknown = offer.products, offer.levels
+    whole = {key_of(product): name_of(product) for product in products}
+    aliases: dict[str, list[int]] = {name: [] for name in offer.names}
+    if request.options.terms.split_factors:
+        products = []
+        for product in offer.products:
+            products += coder.split(product)
+            check_width(len(products))
+        aliases |= {name_of(product): [] for product in products}
+        products, unknown = without(products, unknown, ())
+    for name in unknown:
+        find("exclude", name, [*aliases, *request.table.names])
+    read = (sources(v.expression) for product in request.products for v in product)
+    built: dict[str, list[int]] = {
+        name: [] for name in sorted(set(request.coding.positions).union(*read))
+    }
+    for i, product in enumerate(products):
+        aliases[whole[key_of(tuple(v._replace(level=None) for v in product))]].append(i)
+        for name in sorted(set().union(*(sources(v.expression) for v in product))):
+            built.setdefault(name, []).append(i)
+    return products, aliases, built
+
+
+def _notes(request: _Request, offer: _Offer, train: Rows) -> list[str]:
+    coding, name = request.coding, values.response_name(request.vectors.y)
+    notes = [*values.family_notes(name, train.y[train.positions], coding.family)]
+    if coding.outcomes:
+        template = (
+            "The event is {name} = {level!r}: the model gives its probability. For {other!r}, "
+            "pass {event=}."
+        )
+        other, level = coding.outcomes
+        notes.append(say(template, name=name, level=level, other=other, event=other))
+    if request.missing == "impute":
+        absent = request.table.absent(offer.expressions)
+        counts = {key: mask[train.positions].sum() for key, mask in absent.items()}
+        if imputed := listing(f"{key} ({count:,})" for key, count in counts.items() if count):
+            notes.append(f"Missing values were imputed in {imputed}.")
+    return notes
 
 
 def _without_new_combinations(schema: Schema, coding: TermCoding, train: Rows) -> Schema:
@@ -279,11 +346,13 @@ def _without_new_combinations(schema: Schema, coding: TermCoding, train: Rows) -
 
     The problem names terms that cannot be fitted alone. These may fail only beside their parents.
     """
+    fills = dict(coding.fills)
     new = {
         i
         for i, crossing in enumerate(coding.crossings)
         if len(crossing.factors) > 1
-        and len(train.table.cells(crossing.factors, train.positions)[1]) < len(crossing.cells)
+        and len(train.table.cells(crossing.factors, train.positions, fills)[1])
+        < len(crossing.cells)
     }
     terms = {
         i: term.name
@@ -296,43 +365,39 @@ def _without_new_combinations(schema: Schema, coding: TermCoding, train: Rows) -
         "Not eligible, since a combination of levels occurs only in held-out rows: "
         f"{listing(terms.values(), 30)}."
     )
-    return replace(schema, rules=(*schema.rules, *(Rule((i,), ()) for i in terms)), notes=(note,))
+    rules = (*schema.rules, *(Rule((i,), ()) for i in terms))
+    return replace(schema, rules=rules, notes=(*schema.notes, note))
 
 
-def _coded(
-    coding: TermCoding,
-    schema: Schema,
-    train: Rows,
-    validation: Rows | None,
-    test: Rows | None,
-) -> Design:
-    parts = [part for part in (train, validation, test) if part]
-    n, width = sum(len(part.positions) for part in parts), len(coding.columns)
-    if n * width > MAX_CELLS:
+def _coded(coding: TermCoding, schema: Schema, parts: _Parts) -> Design:
+    train, validation, test, _ = parts
+    given = [part for part in (train, validation, test) if part]
+    n, columns = sum(len(part.positions) for part in given), range(len(coding.columns))
+    if n * len(columns) > MAX_CELLS:
         raise InputError(
-            f"{n:,} rows of {width:,} columns pass the limit of {MAX_CELLS:,} cells. Use fewer "
-            "terms or rows, or pass an array of floats, which is not copied."
+            f"{n:,} rows of {len(columns):,} columns pass the limit of {MAX_CELLS:,} cells. Use "
+            "fewer terms or rows, or pass an array of floats, which is not copied."
         )
 
     def sample(rows: Rows) -> Sample:
-        return rows.sample(coding.strictly(rows.table, rows.positions, range(width)))
+        return rows.sample(coding.strictly(rows.table, rows.positions, columns), bool(coding.fills))
 
-    notes, tested, untestable = [note for part in parts for note in part.notes], None, []
+    notes, tested, new, untestable = [note for part in given for note in part.notes], None, None, []
     if test:
-        X, unseen = coding.compute(test.table, test.positions, range(width))
-        tested = test.sample(X)
+        X, unseen = coding.compute(test.table, test.positions, columns)
+        tested, new = test.sample(X, bool(coding.fills)), coding.unknown(test.table, test.positions)
         for i, term in enumerate(schema.terms):
             crossings = [coding.columns[j].crossing for j in term.columns]
             if reason := next((unseen[c] for c in crossings if c in unseen), None):
-                untestable.append((i, f"{reason} A model with {term.name!r} has no test error."))
+                template = "{reason} A model with {name!r} has no test error."
+                untestable.append((i, say(template, reason=reason, name=term.name)))
     if untestable:
         names = listing((schema.terms[i].name for i, _ in untestable), 30)
         notes.append(
             f"Test rows have new levels, so a model has no valid test error with: {names}."
         )
     schema = replace(schema, notes=(*notes, *schema.notes), untestable=tuple(untestable))
-    validated = sample(validation) if validation else None
-    design = Design(schema, sample(train), train.positions, train.table.n, validated, tested)
-    return (
-        replace(design, new_in_test=coding.unknown(test.table, test.positions)) if test else design
+    trained, validated = sample(train), sample(validation) if validation else None
+    return Design(
+        schema, trained, train.positions, train.table.n, validated, tested, new_in_test=new
     )

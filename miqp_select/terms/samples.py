@@ -9,9 +9,9 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.design import Sample
 from miqp_select.errors import WITH_DROP, Advice, InputError, listing, say
 from miqp_select.terms import values
-from miqp_select.terms.coding import TermCoding
+from miqp_select.terms.coding import Origin, TermCoding
 from miqp_select.terms.expressions import Call, Expression, Variable
-from miqp_select.terms.table import Table, level_name
+from miqp_select.terms.source import Table, level_name
 from miqp_select.terms.values import Vectors
 
 
@@ -28,11 +28,16 @@ class Rows(NamedTuple):
     def take(self, some: Ints) -> "Rows":
         return self._replace(positions=self.positions[some])
 
-    def sample(self, X: Floats) -> Sample:
-        weights, offset = (
-            v if v is None else v[self.positions] for v in (self.weights, self.offset)
-        )
-        return Sample(X, self.y[self.positions], weights, offset)
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.table, self.positions)
+
+    def at(self, vector: Floats | None) -> Floats | None:
+        return None if vector is None else vector[self.positions]
+
+    def sample(self, X: Floats, imputed: bool = False) -> Sample:
+        y, origin = self.y[self.positions], self.origin if imputed else None
+        return Sample(X, y, self.at(self.weights), self.at(self.offset), origin)
 
 
 def usable_rows(
@@ -45,16 +50,22 @@ def usable_rows(
     """The rows with weight, and with values for what is `given` and for all the `expressions`.
 
     `given.y` is a Variable or a vector. With `missing` as None, rows with missing values are
-    dropped unless they are the majority.
+    dropped unless they are the majority. With "impute", the `expressions` need only a history.
     """
     if not table.n:
         raise InputError(f"{table.label} has no rows.")
     values.check_aligned(X=table.frame if table.indexed else None, **given._asdict())
-    absent = table.gaps(expressions)
+    absent = table.absent(expressions)
+    if missing == "impute":
+        absent = {name: mask for name, mask in absent.items() if name is None}
+    imputable = set(absent)
 
     def read(argument: str, part: Any, numbers: Floats | None = None) -> Floats:
         numbers = table.vector(argument, part) if numbers is None else numbers
-        own = table.gaps([part]) if isinstance(part, Expression) else {argument: np.isnan(numbers)}
+        own = (
+            table.absent([part]) if isinstance(part, Expression) else {argument: np.isnan(numbers)}
+        )
+        imputable.difference_update(own)
         absent.update({name: absent.get(name, False) | mask for name, mask in own.items()})
         return numbers
 
@@ -71,7 +82,7 @@ def usable_rows(
             row = table.row(int(bad.argmax()))
             raise InputError(say(template, label=table.label, value=weights[bad.argmax()], row=row))
         wanted = weights != 0
-    positions, notes = _complete(table, wanted, absent, missing)
+    positions, notes = _complete(table, wanted, absent, imputable, missing)
     offset = np.sum(offsets, axis=0) if offsets else None
     table.check_finite(name, y[positions], positions, ())
     if offset is not None:
@@ -178,7 +189,11 @@ def _response(coding: TermCoding, name: str, table: Table, y: Expression) -> Flo
 
 
 def _complete(
-    table: Table, wanted: Mask, absent: dict[str | None, Mask], missing: str | None
+    table: Table,
+    wanted: Mask,
+    absent: dict[str | None, Mask],
+    imputable: set[str | None],
+    missing: str | None,
 ) -> tuple[Ints, tuple[str, ...]]:
     """The `wanted` rows from which nothing is `absent`, and notes on the rest."""
     notes = []
@@ -187,7 +202,8 @@ def _complete(
         wanted = wanted & ~early
     if absent := {name: mask & wanted for name, mask in absent.items() if (mask & wanted).any()}:
         lost = np.logical_or.reduce(list(absent.values()))
-        notes.append(_dropped(table, absent, int(lost.sum()), int(wanted.sum()), missing))
+        counts, can_impute = (int(lost.sum()), int(wanted.sum())), bool(imputable & absent.keys())
+        notes.append(_dropped(table, absent, *counts, can_impute, missing))
         wanted = wanted & ~lost
     if not wanted.any():
         cause = notes[-1] if notes else "All the weights are 0."
@@ -196,36 +212,38 @@ def _complete(
 
 
 def _dropped(
-    table: Table, gaps: dict[str | None, Mask], lost: int, total: int, missing: str | None
+    table: Table,
+    absent: dict[str | None, Mask],
+    lost: int,
+    total: int,
+    can_impute: bool,
+    missing: str | None,
 ) -> str:
-    """The note on rows with gaps, if they may be dropped."""
-    worst_first = sorted(gaps, key=lambda column: -gaps[column].sum())
-    columns = listing(f"{column} ({gaps[column].sum():,})" for column in worst_first)
+    """The note on rows with missing values, if they may be dropped."""
+    worst_first = sorted(absent, key=lambda column: -absent[column].sum())
+    fields = {
+        "label": table.label,
+        "rows": f"{lost:,} of {total:,} rows",
+        "columns": listing(f"{column} ({absent[column].sum():,})" for column in worst_first),
+        "keep": say(" To keep such rows, pass {missing=}.", missing="impute") if can_impute else "",
+        "how": WITH_DROP,
+        "missing": "drop",
+    }
     if missing == "raise":
-        first = worst_first[0]
-        raise InputError(
-            say(
-                "{label}: {first!r} is missing (NaN) at {row}. Columns with gaps: {columns}. "
-                "Fill them in, exclude them{how}, or pass {missing=}.",
-                label=table.label,
-                first=first,
-                row=table.row(int(gaps[first].argmax())),
-                columns=columns,
-                how=WITH_DROP,
-                missing="drop",
-            )
+        template = (
+            "{label}: {first!r} is missing (NaN) at {row}. Columns with missing values: {columns}. "
+            "Fill them in, exclude them{how}, or pass {missing=}.{keep}"
         )
+        row = table.row(int(absent[worst_first[0]].argmax()))
+        raise InputError(say(template, first=worst_first[0], row=row, **fields))
     if missing is None and total > lost > total / 2:
-        raise InputError(
-            say(
-                "{count} Exclude those columns{how}, or pass {missing=} to fit the rest.{spelt}",
-                count=f"{table.label}: {lost:,} of {total:,} rows have gaps, in {columns}.",
-                how=WITH_DROP,
-                missing="drop",
-                spelt=Advice(
-                    " If a level is spelt None or NA, read the file with "
-                    "keep_default_na=False and na_values=['']."
-                ),
-            )
+        template = (
+            "{label}: {rows} have missing values, in {columns}. Exclude those columns{how}, or "
+            "pass {missing=} to fit the rest.{keep}{spelt}"
         )
-    return f"{table.label}: dropped {lost:,} of {total:,} rows for gaps in {columns}."
+        spelt = Advice(
+            " If a level is spelt None or NA, read the file with keep_default_na=False and "
+            "na_values=['']."
+        )
+        raise InputError(say(template, spelt=spelt, **fields))
+    return say("{label}: dropped {rows} for missing values in {columns}.{keep}", **fields)

@@ -1,5 +1,6 @@
 """Reading arrays, vectors and held-out rows, with NumPy alone."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import InputError, Option, say
+
+MAX_CELLS = 500_000_000  # rows times columns that are made from a frame or a sparse matrix: 4 GB
 
 
 class Vectors(NamedTuple):
@@ -30,7 +33,12 @@ def array_names(width: int) -> tuple[str, ...]:
 
 def as_array(argument: str, data: Any) -> np.ndarray:
     if hasattr(data, "toarray"):
-        raise InputError(f"{argument} is sparse. Pass {argument}.toarray().")
+        if math.prod(data.shape) > MAX_CELLS:
+            raise InputError(
+                f"{argument} is sparse, with shape {data.shape}. The search needs dense columns, "
+                f"up to {MAX_CELLS:,} cells. Use fewer columns, as by merging rare levels."
+            )
+        return np.asarray(data.toarray())
     if isinstance(data, np.ma.MaskedArray):
         return np.where(data.mask, np.nan, np.asarray(data))
     try:

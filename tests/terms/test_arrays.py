@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from miqp_select import InputError, best_subset
@@ -68,7 +69,7 @@ def test_a_bad_value_is_located(arrays, value, word):
         best_subset(X, y, exclude=[2])
 
 
-def test_masked_values_are_gaps(arrays):
+def test_masked_values_are_missing(arrays):
     X, y = arrays
     assert (
         best_subset(np.ma.masked_greater(X, 2), y, missing="drop").criteria.n
@@ -97,12 +98,12 @@ def test_support_is_over_columns_with_groups(arrays):
     assert_array_equal(result.support, [0, 1, 0, 0, 1, 0])
 
 
-@pytest.mark.parametrize("gap", [False, True])
-def test_zero_weight_deletes_a_row(arrays, gap):
+@pytest.mark.parametrize("missing", [False, True])
+def test_zero_weight_deletes_a_row(arrays, missing):
     X, y = arrays
     weights = np.arange(60.0)
     wanted = best_subset(X[1:], y[1:], weights=1000 * weights[1:])
-    X[0, 0] = np.nan if gap else 1e9
+    X[0, 0] = np.nan if missing else 1e9
     found = best_subset(X, y, weights=weights)
     assert (found.selected, found.criteria.n) == (wanted.selected, 59)
     assert found.objective == pytest.approx(wanted.objective)
@@ -165,3 +166,13 @@ def test_predicting_checks_the_width(arrays):
     assert_allclose(result.predict(pd.DataFrame(X)), result.predict(X))
     with pytest.raises(InputError, match="has 5 columns, but the model was given 6"):
         result.predict(X[:, 1:])
+
+
+@pytest.mark.parametrize("sparse", [scipy.sparse.csr_matrix, scipy.sparse.coo_array])
+def test_sparse_arrays_are_fitted_and_predicted(arrays, sparse):
+    X, y = arrays
+    found, wanted = best_subset(sparse(X), y, test=(sparse(X), y)), best_subset(X, y, test=(X, y))
+    assert found.test_mse == pytest.approx(wanted.test_mse)
+    assert_allclose(found.predict(sparse(X)), wanted.predict(X))
+    with pytest.raises(InputError, match="500,000,000 cells"):
+        best_subset(sparse((10**6, 10**3)), y)

@@ -118,7 +118,12 @@ def test_a_number_is_the_same_level_whatever_its_type(frame):
         ("y ~ a * offset(b)", "crosses an offset"),
         ("y ~ a - offset(b)", "subtracts an offset"),
         ("y ~ log(offset(b))", "a term of its own"),
-        ("y ~ poly(a, 2)", "powers="),
+        ("y ~ poly(a, b, degree=2)", r"Write poly\(x, 2\)"),
+        ("y ~ poly(a, 2.5)", "a degree from 1 to 20"),
+        ("y ~ poly(a > 4, 2)", "more than 2 different values"),
+        ("y ~ log(poly(a, 2))", "cannot be used as a number"),
+        ("y ~ scale(a, centre=FALSE)", "center="),
+        ("y ~ factor(a, levels=b)", "make the column categorical"),
         ("y ~ C(g, contr.sum)", "not supported"),
         ("y ~ log(a, base=2)", "not supported"),
         ("y ~ os.getpid()", "not supported"),
@@ -147,7 +152,7 @@ def test_what_is_not_honoured_is_refused(frame, formula, message):
 
 @pytest.mark.parametrize("value", [0, -1])
 @pytest.mark.parametrize("formula", ["y ~ log(a)", "log(a) ~ b"])
-def test_a_bad_logarithm_is_no_gap(frame, formula, value):
+def test_a_bad_logarithm_is_no_missing_value(frame, formula, value):
     frame.loc[11, "a"] = value
     with pytest.raises(InputError, match=r"'log\(a\)' is (-inf|nan) at row 11"):
         design(formula, frame)
@@ -179,3 +184,41 @@ def test_too_many_cells_are_refused_before_they_are_made():
     data = pd.DataFrame({"y": np.ones(600_000), "g": pd.Categorical(np.arange(600_000) % 1000)})
     with pytest.raises(InputError, match="500,000,000 cells"):
         design("y ~ g", data)
+
+
+@pytest.mark.parametrize("term", ["factor(n)", "as.factor(n)", "as.factor (`n`)"])
+def test_factor_is_c(frame, term):
+    frame["n"] = frame.g.map({"A": 10, "B": 4, "C": 6})
+    found = design(f"y ~ {term} + C(n)", frame)
+    assert found.schema.columns[0].endswith("factor(n)[6]")
+    assert_allclose(found.train.X, design("y ~ C(n)", frame).train.X)
+
+
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_poly_is_one_term_that_predicts_as_in_r(shift):
+    data = pd.DataFrame({"x": np.array([1, 2, 4, 7, 11, 16]) + shift, "y": np.arange(6)})
+    found = design("y ~ poly(x, degree=3)", data)
+    assert [term.columns for term in found.schema.terms] == [(0, 1, 2)]
+    assert_allclose(found.train.X.T @ found.train.X, np.eye(3), atol=1e-9)
+    wanted = [[-0.29678037, -0.026339148, 0.39076986], [1.0193761, 1.9438291, 4.9524099]]
+    assert_allclose(
+        found.schema.coding.encode({"x": [3 + shift, 20 + shift]}, [0, 1, 2]), wanted, 1e-6
+    )
+
+
+def test_poly_composes(frame):
+    found = design("y ~ poly(a, 2, raw=TRUE) * h + b", frame, powers=2, logs=True)
+    assert found.schema.inputs[-2:] == ("b**2", "log(b)")
+    [term] = [term for term in found.schema.terms if ":" in term.name]
+    wanted = np.column_stack([frame.a, frame.a**2]) * (frame[["h"]] == "yes").to_numpy()
+    assert_allclose(found.train.X[:, term.columns], wanted)
+
+
+@pytest.mark.parametrize(
+    ("term", "first"),
+    [("scale(x)", -1.009858168), ("scale(x, center=FALSE)", 0.1057623862), ("scale(x, 2, F)", -1)],
+)
+def test_scale_keeps_the_training_values(term, first):
+    data = pd.DataFrame({"x": [1, 2, 4, 7, 11, 16, np.nan], "y": np.arange(7)})
+    found = design(f"y ~ {term}", data)
+    assert_allclose([found.train.X[0, 0], *found.schema.coding.encode({"x": 1}, [0])[0]], first)

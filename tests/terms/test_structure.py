@@ -133,3 +133,21 @@ def test_proxies_are_excluded_and_listed(frame):
     assert f"association with g above 0.75: c ({ratio:.2f})." in result.notes[0]
     result = best_subset(frame, "y", exclude_proxies={"c": ratio + 0.01})
     assert [term.name for term in result.schema.terms] == ["a", "b", "g", "h"]
+
+
+def test_rules_follow_a_variable_into_what_is_built_from_it(frame):
+    terms = ["a", "b", "c", "log(a)", "log(b)", "log(c)", "a:b"]
+    frame = frame.assign(**{f"log({name})": np.log(frame[name]) for name in "abc"})
+
+    def uses(name, chosen):
+        return any(name in term.removeprefix("log") for term in chosen)
+
+    for options, allowed in (
+        ({"not_both": [("a", "b")]}, lambda m: not (uses("a", m) and uses("b", m))),
+        ({"not_both": [("log(a)", "b")]}, lambda m: not ("log(a)" in m and uses("b", m))),
+        ({"not_both": [("a", "log(a)")]}, lambda m: not {"a", "log(a)"} <= set(m)),
+        ({"needs": {"a": "c"}}, lambda m: uses("c", m) or not uses("a", m)),
+        ({"needs": {"log(a)": "a"}}, lambda m: "a" in m or "log(a)" not in m),
+    ):
+        wanted = exhaustive(frame, terms, allowed)
+        check(frame, "y ~ " + " + ".join(terms), wanted, hierarchy="none", **options)

@@ -55,8 +55,9 @@ def model_data(
     """The response and the selected columns, for residuals, test error or another library.
 
     `y` is needed unless a formula or a name gave the response. `weights` defaults to the column
-    that the fit used, if the data has it. Rows with no weight, or with a gap in what is returned,
-    are left out. With `as_fitted`, so are rows with a gap in any other candidate, as in the fit.
+    that the fit used, if the data has it, and `offset` is as in `predict`. Rows with no weight, or
+    with a missing value in what is returned, are left out. With `as_fitted`, so are rows with a
+    missing value in any other candidate, as in the fit. A model that imputes does so here too.
     """
     result = one_model(result)
     coding, used = cast(TermCoding, result.schema.coding), result.used_columns
@@ -64,7 +65,8 @@ def model_data(
     needed = [expression for j in checked for expression in coding.reads(coding.columns[j])]
     if weights is None and coding.weights in coding.read("The data", data).names:
         weights = coding.weights
-    rows = other_rows(coding, "The data", data, Vectors(y, weights, offset), needed, "drop")
+    missing = "impute" if coding.fills else "drop"
+    rows = other_rows(coding, "The data", data, Vectors(y, weights, offset), needed, missing)
     sample = rows.sample(coding.strictly(rows.table, rows.positions, used))
     found = ModelData(*sample[:3], tuple(result.coefficients), rows.positions)
     found.offset = sample.offset

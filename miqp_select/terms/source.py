@@ -1,16 +1,26 @@
 """The user's frame, and the values of expressions on it."""
 
+import copy
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import eigvalsh_tridiagonal
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.errors import InputError, Row, say, suggestion
 from miqp_select.terms import values
-from miqp_select.terms.expressions import ARITHMETIC, SEASONS, Call, Expression
+from miqp_select.terms.expressions import (
+    ARITHMETIC,
+    MISSING_LEVEL,
+    SEASONS,
+    Call,
+    Expression,
+    call,
+    product_of,
+)
 from miqp_select.terms.kinds import Kind, as_dates, as_numbers, describe, is_numeric
 
 
@@ -44,6 +54,7 @@ class Table:
         self._kinds: dict[str, Kind] = {}
         self._levels: dict[Expression, tuple[Ints, list[str]]] = {}
         self._earlier: dict[float, Ints] = {}
+        self._absent: dict[Expression, dict[str | None, Mask]] = {}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,6 +72,13 @@ class Table:
                 )
             self._columns[name] = column
         return self._columns[name]
+
+    def with_column(self, name: str, numbers: Floats) -> "Table":
+        """As if that column held these numbers, with the same levels and periods."""
+        changed = copy.copy(self)
+        changed._columns = self._columns | {name: pd.Series(numbers)}
+        changed._levels, changed._absent = dict(self._levels), dict(self._absent)
+        return changed
 
     def row(self, position: int) -> Row:
         [index] = self.frame.index[position : position + 1].tolist()
@@ -100,12 +118,60 @@ class Table:
                 given = [self.numbers(argument) for argument in arguments]
                 with np.errstate(all="ignore"):
                     found = ARITHMETIC[function](*given)
-                # A comparison would hide a gap.
+                # A comparison would hide a missing value.
                 return np.where(np.isnan(given).any(axis=0), np.nan, found)
+            case Call("missing", (inner,)):
+                return self.is_missing(inner).astype(float)
             case Call(function):
-                wanted = "cannot be used as a number" if function == "C" else "takes a column"
+                wanted = "takes a column" if function in SEASONS else "cannot be used as a number"
                 raise InputError(f"{function}() {wanted}. Compute that variable in the frame.")
         return np.full(self.n, expression)
+
+    def learnt(self, expression: Expression) -> Expression:
+        """With this table's means and spreads as numbers, so that new rows are scaled alike."""
+        if not isinstance(expression, Call):
+            return expression
+        arguments = tuple(map(self.learnt, expression.arguments))
+        if expression.function not in ("mean", "spread"):
+            return Call(expression.function, arguments)
+        x = self._finite(arguments[0])
+        if expression.function == "mean":
+            return average(x)
+        return float(np.linalg.norm(x) / np.sqrt(max(len(x) - 1, 1))) or 1.0
+
+    def polynomials(self, name: str, poly: Call) -> list[Expression]:
+        """The columns of R's poly(): powers, or polynomials that are orthonormal on this table."""
+        variable, degree, raw = poly.arguments
+        orders = range(1, int(cast(float, degree)) + 1)
+        if raw:
+            return [call("power", variable, float(order)) for order in orders]
+        x = self._finite(variable)
+        if (count := len(np.unique(x))) <= len(orders):
+            raise InputError(
+                f"{name} needs more than {len(orders)} different values, and has {count}. Lower "
+                "the degree."
+            )
+        # The three-term recurrence gives a matrix whose eigenvalues are the polynomial's roots.
+        # As a product over those, it is accurate and needs nothing but arithmetic.
+        centre, constant = average(x), float(len(x) ** -0.5)
+        x, before, last = x - centre, np.zeros(len(x)), np.full(len(x), constant)
+        shifts, norms, found = [], [0.0], []
+        for _ in orders:
+            shifts.append(x @ last**2)
+            following = (x - shifts[-1]) * last - norms[-1] * before
+            norms.append(float(np.linalg.norm(following)))
+            before, last = last, following / norms[-1]
+            roots = (centre + eigvalsh_tridiagonal(shifts, norms[1:-1])).tolist()
+            factors = (
+                call("divide", call("subtract", variable, root), norm)
+                for root, norm in zip(roots, norms[1:], strict=True)
+            )
+            found.append(product_of([constant, *factors]))
+        return found
+
+    def _finite(self, expression: Expression) -> Floats:
+        numbers = self.numbers(expression)
+        return numbers[np.isfinite(numbers)]
 
     def vector(self, argument: str, given: Any) -> Floats:
         """The numbers of an expression, or those that were given apart, one for each row."""
@@ -115,7 +181,7 @@ class Table:
         return values.as_vector(argument, given, self.n)
 
     def levels(self, expression: Expression) -> tuple[Ints, list[str]]:
-        """Each row's level, or -1 for a gap, and the levels in order."""
+        """Each row's level, or -1 if it is missing, and the levels in order."""
         if expression not in self._levels:
             match expression:
                 case Call("C", (inner,)):
@@ -131,13 +197,19 @@ class Table:
         return self._levels[expression]
 
     def cells(
-        self, factors: Sequence[Expression], rows: Ints
+        self, factors: Sequence[Expression], rows: Ints, fills: Mapping[Expression, Any]
     ) -> tuple[Ints, list[tuple[str, ...]]]:
-        """Like `levels`, for the combinations of levels that occur in those rows."""
+        """Like `levels`, for the combinations of levels that occur in those rows.
+
+        A factor in `fills` has that level where it is missing.
+        """
         codes = np.zeros(len(rows), np.int64)
         cells: list[tuple[str, ...]] = [()]
         for factor in factors:
             own, levels = self.levels(factor)
+            if factor in fills:
+                levels = list(dict.fromkeys([*levels, fills[factor]]))
+                own = np.where(self.is_missing(factor), levels.index(fills[factor]), own)
             own, count = own[rows], len(levels)
             present = (codes >= 0) & (own >= 0)
             codes[present], seen = pd.factorize((codes * count + own)[present], sort=True)
@@ -145,31 +217,71 @@ class Table:
             cells = [(*cells[pair // count], levels[pair % count]) for pair in seen.tolist()]
         return codes, cells
 
-    def gaps(self, expressions: Iterable[Expression]) -> dict[str | None, Mask]:
+    def absent(self, expressions: Iterable[Expression]) -> dict[str | None, Mask]:
         """The rows that lack a value, by the column at fault. None is for too short a history."""
         found: dict[str | None, Mask] = {}
         for expression in dict.fromkeys(expressions):
-            own: dict[str | None, Mask] = {}
-            match expression:
-                case str():
-                    own = {expression: np.asarray(pd.isna(self.column(expression).array))}
-                case Call("lag", (inner, float(steps))):
-                    earlier = self.earlier(steps)
-                    own = {k: v[earlier] & (earlier >= 0) for k, v in self.gaps([inner]).items()}
-                    own[None] = own.get(None, False) | (earlier < 0)
-                case Call(_, arguments):
-                    own = self.gaps(arguments)
-            found |= {k: found.get(k, False) | mask for k, mask in own.items() if mask.any()}
+            if expression not in self._absent:
+                own = self._absent_from(expression)
+                self._absent[expression] = {k: mask for k, mask in own.items() if mask.any()}
+            found |= {k: found.get(k, False) | m for k, m in self._absent[expression].items()}
         return found
 
+    def _absent_from(self, expression: Expression) -> dict[str | None, Mask]:
+        match expression:
+            case str():
+                return {expression: np.asarray(pd.isna(self.column(expression).array))}
+            case Call("lag", (inner, float(steps))):
+                earlier = self.earlier(steps)
+                own = {k: v[earlier] & (earlier >= 0) for k, v in self.absent([inner]).items()}
+                return own | {None: own.get(None, False) | (earlier < 0)}
+            case Call(_, arguments):
+                return self.absent(arguments)
+        return {}
+
+    def is_missing(self, *expressions: Expression) -> Mask:
+        """The rows in which any of them reads a missing value."""
+        masks = (mask for name, mask in self.absent(expressions).items() if name is not None)
+        return functools.reduce(np.logical_or, masks, np.zeros(self.n, bool))
+
+    def some_values(self, expression: Expression, rows: Ints) -> set[Any]:
+        """Enough of the values in these rows to tell whether there are none, one or several."""
+        if self.is_factor(expression):
+            return set(self.cells([expression], rows, {})[1])
+        if isinstance(expression, Call) and expression.function == "poly":
+            expression = expression.arguments[0]
+        numbers = self.numbers(expression)[rows]
+        numbers = numbers[~np.isnan(numbers)]
+        return {numbers.min(), numbers.max()} if len(numbers) else set()
+
+    def fill(self, expression: Expression, rows: Ints, weights: Floats | None) -> float | str:
+        """What to put for a missing value, by these rows: a number's mean, or a factor's level.
+
+        The level is one of its own, unless the rows could not fit that: then it is the commonest.
+        """
+        if self.is_factor(expression):
+            codes, levels = self.levels(expression)
+            if (codes[rows] < 0).any():
+                return MISSING_LEVEL
+            return levels[np.bincount(codes[rows], weights).argmax()]
+        numbers = self.numbers(expression)[rows]
+        known = np.isfinite(numbers)
+        return average(numbers[known], None if weights is None else weights[known])
+
     def check_finite(
-        self, name: str, numbers: Floats, rows: Ints, expressions: Iterable[Expression]
+        self,
+        name: str,
+        numbers: Floats,
+        rows: Ints,
+        expressions: Iterable[Expression],
+        imputed: bool = False,
     ) -> None:
-        """Refuse values at those rows that are not finite, unless a gap explains it."""
+        """Refuse values at those rows that are not finite, unless a missing value explains it."""
         bad = ~np.isfinite(numbers)
         if bad.any():
-            for mask in self.gaps(expressions).values():
-                bad &= ~mask[rows]
+            for column, mask in self.absent(expressions).items():
+                if column is None or not imputed:
+                    bad &= ~mask[rows]
         if bad.any():
             raise InputError(
                 say(
@@ -226,6 +338,13 @@ class Table:
                 )
             )
         return codes
+
+
+def average(numbers: Floats, weights: Floats | None = None) -> float:
+    """Exact for a constant, and 0 where there are no numbers."""
+    if not len(numbers):
+        return 0.0
+    return float(numbers[0] + np.average(numbers - numbers[0], weights=weights))
 
 
 def level_name(value: Any) -> str:
