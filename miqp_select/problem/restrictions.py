@@ -1,8 +1,7 @@
 """From the constraint options, which name things, to Constraints, which number them."""
 
-import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,13 +9,15 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.basis.association import associations
-from miqp_select.design import Design, Rule, Schema
-from miqp_select.errors import InputError, Option, say
-from miqp_select.options import Settings, check_number
-from miqp_select.terms.names import as_items, as_list, as_names, find
+from miqp_select.design import Design, Effect, Rule
+from miqp_select.errors import InputError, Option, listing, say
+from miqp_select.options import ConstraintOptions, Settings
+from miqp_select.terms.names import as_items, as_list
+from miqp_select.terms.structure import Scopes
 
 MAX_CONFLICTS = 500_000
-_SIGNS = {"+": (0.0, np.inf), "-": (-np.inf, 0.0)}
+_SIGNS = {"+": 1, "-": -1}
+_HALF_LINES = {1: (0.0, np.inf), -1: (-np.inf, 0.0)}
 
 
 class Spending(NamedTuple):
@@ -38,19 +39,37 @@ class Constraints:
     # The lower and the upper bound of each of the terms' columns, which hold while it is used.
     bounds: Floats | None = None
     total: float | None = None  # of the coefficients
+    signed: tuple[tuple[Effect, int], ...] = ()  # variables with built terms, and their signs
 
     @property
     def on_coefficients(self) -> bool:
         return self.bounds is not None or self.total is not None
+
+    def notes(self, coef: Floats) -> Iterator[str]:
+        """How far a model with these coefficients strays from each variable's sign."""
+        for (variable, columns, directions, changes), sign in self.signed:
+            own = coef[list(columns)]
+            if not changes.any():
+                if not any(directions):
+                    yield f"The sign of {variable} binds nothing: no term is monotone in it."
+                continue
+            # Rounding noise has no sign.
+            against = sign * (changes @ own) < -1e-6 * (np.abs(changes) @ np.abs(own))
+            if against.any() or own[np.equal(directions, 0)].any():
+                yield (
+                    f"With all its terms together, the effect of {variable} has the other sign on "
+                    f"{against.sum():,} of {len(against):,} rows."
+                )
 
 
 def read_constraints(design: Design, settings: Settings) -> Constraints:
     options, schema = settings.constraints, design.schema
     if not options.constrained:
         return Constraints()
+    scopes = Scopes(schema.terms, design.scopes, design.ordered or schema.inputs)
     required = []
-    for members in _sets("at_least_one", options.at_least_one, schema):
-        if not (terms := np.flatnonzero(np.any(members, axis=0)).tolist()):
+    for members in scopes.sets("at_least_one", options.at_least_one):
+        if not (terms := sorted({term for scope in members for term in scope.covered})):
             template = (
                 "{at_least_one=}: one of these sets is empty or wholly excluded, so no model meets "
                 "it. Drop that set, or exclude less."
@@ -58,12 +77,10 @@ def read_constraints(design: Design, settings: Settings) -> Constraints:
             raise InputError(say(template, at_least_one=options.at_least_one))
         required.append(Rule((), tuple(terms)))
     clash = np.zeros((len(schema.terms),) * 2, bool)  # on the diagonal, with itself
-    for members in _sets("at_most_one", options.at_most_one, schema):
-        distinct = {terms.tobytes(): terms for terms in members}.values()
-        for one, other in itertools.combinations(distinct, 2):
-            clash[np.ix_(one, other)] = clash[np.ix_(other, one)] = True
-    if options.max_correlation is not None:
-        clash |= np.triu(associations(design) > options.max_correlation + 1e-12, 1)
+    for one, other in scopes.exclusive(options.at_most_one):
+        clash[np.ix_(one, other)] = clash[np.ix_(other, one)] = True
+    if options.max_correlation is not None and schema.terms:
+        clash |= np.triu(associations(_values_only(design)) > options.max_correlation + 1e-12, 1)
     if len(pairs := np.argwhere(np.triu(clash)).tolist()) > MAX_CONFLICTS:
         template = (
             "{--max_correlation} and {--at_most_one} forbid {count:,} pairs of terms, and the "
@@ -71,74 +88,87 @@ def read_constraints(design: Design, settings: Settings) -> Constraints:
         )
         raise InputError(say(template, count=len(pairs), most=MAX_CONFLICTS))
     conflicts = tuple(Rule(tuple(dict.fromkeys(pair)), ()) for pair in pairs)
-    spending, bounds = _spending(schema, settings), _bounds(schema, settings)
-    return Constraints(True, tuple(required), conflicts, spending, bounds, options.coef_sum)
+    if options.coef_sum is not None and design.indicators:
+        template = (
+            "{coef_sum=} cannot go with imputed values, whose indicators have coefficients too. "
+            "Fill the missing values in, or pass {missing=}."
+        )
+        raise InputError(say(template, missing="drop"))
+    spending, bounds = _spending(design, scopes, options), _bounds(design, scopes, options)
+    signs = _by_name("signs", options.signs, scopes)
+    signed = tuple((e, _SIGNS[signs[e.variable]]) for e in design.effects if e.variable in signs)
+    return Constraints(True, tuple(required), conflicts, spending, bounds, options.coef_sum, signed)
 
 
-def _terms(argument: str, name: str, schema: Schema) -> Mask:
-    """The term of that name, or else the terms built from that input: none if it is excluded."""
-    names = [term.name for term in schema.terms]
-    name = find(argument, name, dict.fromkeys([*names, *schema.inputs]))
-    if name in names:
-        return np.array(names) == name
-    return np.array([schema.inputs.index(name) in term.inputs for term in schema.terms], bool)
-
-
-def _sets(argument: str, value: Any, schema: Schema) -> list[list[Mask]]:
-    """For each set, the terms that each of its names covers."""
-    sets = []
-    for members in as_list(value):
-        if isinstance(members, str) or not np.iterable(members):
-            template = "{given}: give a list of sets, such as [['a', 'b']]."
-            raise InputError(say(template, given=Option(argument, value)))
-        names = as_names(argument, members, schema.inputs)
-        sets.append([_terms(argument, name, schema) for name in names])
-    return sets
-
-
-def _spending(schema: Schema, settings: Settings) -> Spending | None:
-    given: Any = settings.constraints.costs
-    budget = settings.constraints.budget
-    if given is None and budget is None:
-        return None
-    if given is None or budget is None:
-        raise InputError(say("{costs=} and {budget=} go together. Give both, or neither."))
-    if not hasattr(given, "keys"):
-        if len(values := as_list(given)) != len(schema.inputs):
-            template = (
-                "{--costs} has {given} values for {wanted} inputs. Give one for each, or a dict by "
-                "name."
-            )
-            raise InputError(say(template, given=len(values), wanted=len(schema.inputs)))
-        given = dict(enumerate(values))
-    items = as_items("costs", dict(given), schema.inputs)
-    for name, cost in items:
-        check_number("costs", cost, optional=False, key=name)
-    members = np.array([_terms("costs", name, schema) for name, _ in items], bool)
-    costs = np.array([[cost for _, cost in items]], float)
-    return Spending(
-        members.reshape(len(items), len(schema.terms)), costs, np.array([budget], float)
+def _values_only(design: Design) -> Design:
+    """Two variables are not alike for being missing in the same rows."""
+    indicators = set(design.indicators)
+    terms = tuple(
+        term._replace(columns=tuple(j for j in term.columns if j not in indicators) or term.columns)
+        for term in design.schema.terms
     )
+    return replace(design, schema=replace(design.schema, terms=terms))
 
 
-def _bounds(schema: Schema, settings: Settings) -> Floats | None:
-    names = [schema.columns[j] for term in schema.terms for j in term.columns]
-    widths, places = [len(term.columns) for term in schema.terms], dict.fromkeys(schema.columns)
-    bounds, named = np.outer([-np.inf, np.inf], np.ones(len(names))), np.array(names)
-    for argument, read in (("coef_bounds", _interval), ("signs", _sign)):
-        value = getattr(settings.constraints, argument)
-        if isinstance(value, Mapping) or value is None:
-            items = as_items(argument, value, schema.inputs)
-        else:
-            items = [(name, value) for name in names]
-        for name, given in items:
-            if name in places:
-                columns = named == name
-            else:
-                columns = np.repeat(_terms(argument, name, schema), widths)
-            lower, upper = read(name, given)
-            bounds[0, columns] = np.maximum(bounds[0, columns], lower)
-            bounds[1, columns] = np.minimum(bounds[1, columns], upper)
+def _spending(design: Design, scopes: Scopes, options: ConstraintOptions) -> Spending | None:
+    items = scopes.costs(options, design.schema.inputs)
+    if options.budget is None:
+        return None
+    members = np.zeros((len(items), len(design.schema.terms)), bool)
+    for terms, (scope, _) in zip(members, items, strict=True):
+        terms[list(scope.covered)] = True
+    costs = np.array([[cost for _, cost in items]], float)
+    return Spending(members, costs, np.array([options.budget], float))
+
+
+def _by_name(argument: str, value: Any, scopes: Scopes) -> dict[str, Any]:
+    return dict(as_items(argument, value, scopes.ordered)) if isinstance(value, Mapping) else {}
+
+
+def _limits(
+    design: Design, scopes: Scopes, options: ConstraintOptions
+) -> Iterator[tuple[list[int], tuple[float, float]]]:
+    """Columns, each time with an interval for their coefficients.
+
+    The indicator of a missing value has no units or direction, so only its own name limits it.
+    """
+    schema, indicators = design.schema, set(design.indicators)
+    places = {name: j for j, name in enumerate(schema.columns)}
+    every = [j for j in places.values() if j not in indicators]
+    effects = {effect.variable: effect for effect in design.effects}
+
+    def columns(argument: str, name: str) -> list[int]:
+        if name in places:
+            return [places[name]]
+        if (scope := scopes.of(argument, name)).covered and not scope.own:
+            template = "{option}: {name!r} is no term itself. Name those built from it: {terms}."
+            built = listing(schema.terms[term].name for term in scope.covered)
+            raise InputError(say(template, option=Option(argument), name=name, terms=built))
+        return [j for t in scope.own for j in schema.terms[t].columns if j not in indicators]
+
+    if not isinstance(options.coef_bounds, Mapping | None):
+        yield every, _interval("every column", options.coef_bounds)
+    for name, given in _by_name("coef_bounds", options.coef_bounds, scopes).items():
+        yield columns("coef_bounds", name), _interval(name, given)
+    if isinstance(options.signs, str):
+        yield every, _HALF_LINES[_SIGNS[options.signs]]
+    signs = {name: _sign(name, s) for name, s in _by_name("signs", options.signs, scopes).items()}
+    own = {name: columns("signs", name) for name in signs if name in places or name not in effects}
+    yield from ((own[name], _HALF_LINES[signs[name]]) for name in own)
+    named = {j for some in own.values() for j in some}  # these keep the sign given to them
+    for name in signs.keys() & effects.keys():
+        for j, direction in zip(effects[name].columns, effects[name].directions, strict=True):
+            if direction and j not in named:
+                yield [j], _HALF_LINES[signs[name] * direction]
+
+
+def _bounds(design: Design, scopes: Scopes, options: ConstraintOptions) -> Floats | None:
+    used = [j for term in design.schema.terms for j in term.columns]
+    bounds = np.outer([-np.inf, np.inf], np.ones(len(design.schema.columns)))
+    for columns, (lower, upper) in _limits(design, scopes, options):
+        bounds[0, columns] = np.maximum(bounds[0, columns], lower)
+        bounds[1, columns] = np.minimum(bounds[1, columns], upper)
+    bounds, names = bounds.take(used, axis=1), [design.schema.columns[j] for j in used]
     for j in np.flatnonzero(bounds[0] > bounds[1]):
         template = (
             "{--coef_bounds} and {--signs} leave {name!r} no value: at least {lower:g} and at most "
@@ -161,7 +191,7 @@ def _interval(name: str, given: Any) -> tuple[float, float]:
     raise InputError(say(template, given=given, name=name))
 
 
-def _sign(name: str, given: Any) -> tuple[float, float]:
+def _sign(name: str, given: Any) -> int:
     if not isinstance(given, str) or given not in _SIGNS:
         template = "{--signs} has {given!r} for {name!r}: give '+' or '-'."
         raise InputError(say(template, given=given, name=name))

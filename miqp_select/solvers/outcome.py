@@ -49,6 +49,7 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             for method, (found, values) in reached.items()
             if leads and found[own] < np.inf
         )
+        of_signs = tuple(problem.constraints.notes(fits.coef[i])) if leads else ()
         return Result(
             subset=subsets[i],
             coef=fits.coef[i],
@@ -62,7 +63,7 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             test_mse=None if fits.test_mse is None else float(fits.test_mse[i]),
             starts=starts,
             runners_up=runners_up,
-            notes=notes + cap_note(sizes[i], cap, problem.n_terms) if cap else notes,
+            notes=notes + of_signs + (cap_note(sizes[i], cap, problem.n_terms) if cap else ()),
             **shared,  # type: ignore[arg-type]
         )
 

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orth
 
-from miqp_select.arrays import Floats
+from miqp_select.basis.association import associations
 from miqp_select.design import MAX_COLUMNS, Design, Term
 from miqp_select.errors import InputError, say
 from miqp_select.options import Options, check_number
@@ -65,11 +65,7 @@ def without(
 
 
 def find_proxies(design: Design, table: Table, name: str, threshold: float) -> dict[str, float]:
-    """The terms whose association with that column passes the threshold, on the training rows.
-
-    Association is the largest canonical correlation: |r| for two numeric columns, and the
-    correlation ratio for a numeric column and a factor.
-    """
+    """The terms whose association with that column passes the threshold, on the training rows."""
     check_number("exclude_proxies", threshold, most=1, optional=False, key=name)
     known = np.flatnonzero(~table.column(name).isna().to_numpy()[design.rows])
     if not len(known):
@@ -82,23 +78,12 @@ def find_proxies(design: Design, table: Table, name: str, threshold: float) -> d
     else:
         forbidden = table.numbers(name)[rows, None]
         table.check_finite(name, forbidden[:, 0], rows, ())
-    basis, found = _basis(forbidden, sample.weights), {}
-    for term in design.schema.terms:
-        cosines = basis.T @ _basis(sample.X[:, term.columns], sample.weights)
-        association = min(float(np.linalg.norm(cosines, 2)), 1.0) if cosines.size else 0.0
-        if association > threshold:
-            found[term.name] = association
-    return found
-
-
-def _basis(columns: Floats, weights: Floats | None) -> Floats:
-    """Orthonormal columns that span the variation in these."""
-    shifted = columns - columns[0]  # so that a constant becomes exactly zero
-    centred = shifted - np.average(shifted, axis=0, weights=weights)
-    if weights is not None:
-        centred *= np.sqrt(weights)[:, None]
-    lengths = np.linalg.norm(centred, axis=0)
-    return np.asarray(orth(centred / np.where(lengths > 0, lengths, 1.0), rcond=1e-10))
+    terms, X = design.schema.terms, np.hstack([sample.X, forbidden])
+    last = Term(name, tuple(range(sample.X.shape[1], X.shape[1])), ())
+    schema = replace(design.schema, terms=(*terms, last))
+    found = associations(replace(design, schema=schema, train=sample._replace(X=X)))[-1, :-1]
+    pairs = zip(terms, np.minimum(found, 1.0).tolist(), strict=True)
+    return {term.name: value for term, value in pairs if value > threshold}
 
 
 def parents(products: Sequence[Product]) -> dict[int, list[int]]:
