@@ -15,6 +15,7 @@ nav:
       - long-searches.md
   - Using it:
       - results.md
+      - forecasts.md
       - saved-models.md
       - scikit-learn.md
       - comparing.md
@@ -26,6 +27,7 @@ nav:
   - Measurements:
       - benchmarks.md
       - studies/sigma_bias.md
+      - studies/coverage.md
       - studies/sales.md
       - studies/exactness.md
   - architecture.md

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from miqp_select.evaluation.inference import split_inference as split_inference
     from miqp_select.evaluation.stability import selection_stability as selection_stability
     from miqp_select.extraction import model_data as model_data
+    from miqp_select.forecasting.intervals import forecast as forecast
     from miqp_select.model import build_model as build_model
     from miqp_select.model import solve_model as solve_model
     from miqp_select.reporting import plots as plots
@@ -42,6 +43,7 @@ _HOMES = {
     "BestSubsetCV": "estimators",
     "BestSubsetRegressor": "estimators",
     "split_inference": "evaluation.inference",
+    "forecast": "forecasting.intervals",
     "build_model": "model",
     "solve_model": "model",
     "write_report": "reporting.page",

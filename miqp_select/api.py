@@ -24,8 +24,13 @@ def best_subset(call: calls.BestSubset) -> Result:
     a valid `bound` and the `gap`, and a NotProvenWarning is issued. Bad input raises ValueError.
     """
     began, options = clock(), call.options()
-    problem = build_problem(build_design(call.X, call.y, options), options.settings)
-    result = solve(problem, options.settings, began)
+    design, settings = build_design(call.X, call.y, options), options.settings
+    if call.intervals:
+        from miqp_select.evaluation.calibration import solve_with_errors
+
+        result = solve_with_errors(design, settings, began)
+    else:
+        result = solve(build_problem(design, settings), settings, began)
     warn_unless_proven(result)
     return result
 

@@ -15,10 +15,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.clock import clock
-from miqp_select.design import Design, Schema
 from miqp_select.errors import InputError, Row, is_plain, say
 from miqp_select.evaluation.cross_validation import best_subset_cv
-from miqp_select.options import Options, Settings, calls
+from miqp_select.options import Options, calls
 from miqp_select.options.checks import by_name
 from miqp_select.options.declaring import Record, stores
 from miqp_select.problem import build_problem
@@ -135,13 +134,8 @@ class BestSubsetRegressor(_Base):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, given = self._inputs(X, y, sample_weight)
         began, options = clock(), Options.parse(**given)
-        design = build_design(X, y, options)
-        schema, settings = design.schema, options.settings
-        if settings.objective.criterion is None and settings.minimised() == "bic":
-            rows = row_count(design, settings)
-            if sum(len(term.columns) for term in schema.terms) + schema.intercept >= rows:
-                settings = settings.but(criterion="ebic", k=default_cap(schema, rows))
-        result = solve(build_problem(design, settings), settings, began)
+        problem = build_problem(build_design(X, y, options), options.settings, sparse_default=True)
+        result = solve(problem, options.settings, began)
         warn_unless_proven(result)
         return self._keep(result)
 
@@ -166,28 +160,6 @@ class BestSubsetCV(_Base):
         self.cv_result_ = best_subset_cv(X, y, folds=given.pop("cv"), row_groups=groups, **given)
         self.k_ = self.cv_result_.k
         return self._keep(self.cv_result_.result)
-
-
-def default_cap(schema: Schema, rows: float) -> int:
-    """A size far from fitting that many rows exactly, and small enough to prove."""
-    forced = len(schema.included)
-    free = len(schema.terms) - forced
-    provable = next((k for k in range(free) if math.comb(free, k + 1) > 1e10), free)
-    return max(forced, min(forced + provable, int(rows) // 2))
-
-
-def row_count(design: Design, settings: Settings) -> float:
-    """How many different rows there are, or twice the number of columns if that is fewer."""
-    sample, most = design.train, 2 * len(design.schema.columns) + 2
-    seen = set()
-    for x, y in zip(sample.X, sample.y, strict=True):
-        seen.add((x.tobytes(), y))
-        if len(seen) == most:
-            break
-    counted = (
-        sample.row_weights.sum() if settings.objective.weight_type == "frequency" else math.inf
-    )
-    return min(len(seen), counted)
 
 
 def _is_frame(X: Any) -> bool:

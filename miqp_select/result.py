@@ -82,6 +82,7 @@ class Result(Shown):
     runners_up: tuple["Result", ...] = ()
     notes: tuple[str, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
+    held_out_errors: tuple[float, ...] = ()  # in order, for prediction intervals
 
     def __post_init__(self) -> None:
         self.subset.setflags(write=False)

@@ -155,6 +155,21 @@ def predict(
     keep: Annotated[
         Names, typer.Option(help="Columns to copy beside the predictions.", metavar="A,B")
     ] = None,
+    level: Annotated[
+        float | None,
+        typer.Option(
+            help="Add intervals of this level, such as 0.9. Implies --own-units.", metavar="X"
+        ),
+    ] = None,
+    ahead: Annotated[
+        int | None,
+        typer.Option(
+            help="Forecast this many periods past the file. Implies --own-units.", metavar="N"
+        ),
+    ] = None,
+    own_units: Annotated[
+        bool, typer.Option("--own-units", help="Undo a log or the like on the formula's left side.")
+    ] = False,
     as_json: AsJson = False,
     table: TableFile = None,
     reading: Reading,
@@ -162,7 +177,8 @@ def predict(
     """Predict each row of a file, in order, as CSV."""
     from miqp_select.cli import predicting
 
-    return predicting.predict(model, file, reading, keep, as_json, table)
+    wanted = {"periods": ahead, "level": level} if own_units or {ahead, level} != {None} else None
+    return predicting.predict(model, file, reading, keep, wanted, as_json, table)
 
 
 @command()

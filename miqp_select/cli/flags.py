@@ -69,6 +69,7 @@ _SPELLINGS = {
     "at_least_one": Spelling("A,B", form="sets"),
     "signs": Spelling("+|A=+,B=-", form="by name"),
     "coef_bounds": Spelling("0:1|A=0:1,B=:5", form="by name"),
+    "intervals": Spelling(None, bool),
     "solver": Spelling("NAME", str),
     "start": Spelling("A,B", form="names"),
     "time_limit": Spelling("SECONDS", float),

@@ -12,7 +12,7 @@ _FLAGS = {
     for record in (calls.BestSubset, calls.MaxSizeOption, calls.RuleOption, calls.Compare)
     for name, own in record.declared.items()
     if name not in PYTHON_ONLY
-} | {"y": "--target", "subsamples": "--stability"}
+} | {"y": "--target", "subsamples": "--stability", "periods": "--ahead", "level": "--level"}
 _COMMANDS = {
     "best_subset": "a plain fit",
     "best_subset_cv": "fit --cv",

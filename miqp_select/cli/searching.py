@@ -41,6 +41,7 @@ def fit(task: Task, cv: int | None = None, subsamples: int | None = None) -> Exi
     found: Found
     with task.running() as options:
         if cv is not None:
+            options.pop("intervals", None)  # it keeps its folds' errors in any case
             found = best_subset_cv(
                 *task.arguments, max_k=options.pop("k", None), folds=cv, **options
             )

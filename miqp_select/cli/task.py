@@ -147,7 +147,7 @@ def _value(option: str, typed: Any, columns: Collection[str]) -> Any:
             return _by_name(option, typed)
         case "lists by name":
             return _lists_by_name(option, typed, columns)
-    return not typed if spelt.kind is bool else typed  # --no-intercept and --quiet
+    return not typed if option in ("fit_intercept", "progress") else typed  # flags that say no
 
 
 def _by_name(option: str, typed: list[str]) -> Any:

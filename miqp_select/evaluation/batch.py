@@ -45,8 +45,9 @@ class _Watch:
 class Batch:
     """Runs folds or subsamples side by side, on threads or on the user's cluster."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.began, self.interrupted = settings, clock(), False
+    def __init__(self, settings: Settings, began: float | None = None) -> None:
+        self.settings, self.interrupted = settings, False
+        self.began = clock() if began is None else began
         self.limit = time_allowed(settings)
         self._line = StatusLine(settings.search.progress)
 

@@ -15,7 +15,7 @@ from miqp_select.errors import InputError, say
 from miqp_select.evaluation.batch import time_allowed
 from miqp_select.evaluation.held_out import linear_predictor
 from miqp_select.heuristics import selecting, shrinkage
-from miqp_select.heuristics.rival_fit import RivalResult
+from miqp_select.heuristics.rival_fit import RivalResult, Stopped
 from miqp_select.heuristics.tuning import shrink
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
@@ -55,11 +55,6 @@ class Contest(NamedTuple):
     sat_out: list[int]
 
 
-class _Stopped(InputError):
-    def __init__(self) -> None:
-        super().__init__(say("It was stopped before it ended. Raise {--time_limit}."))
-
-
 def contest(
     design: Design,
     contenders: Mapping[str, Any],
@@ -78,18 +73,19 @@ def contest(
         unseen, sat_out = design.test or design.train.take(slice(0)), list[int]()
     else:
         design, unseen, sat_out = fold(design, split)
-    problem = build_problem(design, settings)
+    problem = build_problem(design, settings, sparse_default=split is not None)
 
     def rival(name: str, seconds: float) -> Result | Floats:
         run = Run(problem, settings.but(time_limit=seconds))
-        if _must_stop(run):
-            raise _Stopped
+        stop = functools.partial(_must_stop, run)
+        if stop():
+            raise Stopped
         if contenders[name] is not None:
             work: Any = functools.partial(_predictions, contenders[name], design, unseen)
         elif name in SHRINKING:
             splits = [] if design.validation else make_splits(design, None, row_groups, inner_folds)
             work = functools.partial(
-                shrink, design, settings, name, getattr(shrinkage, name), splits
+                shrink, design, settings, name, getattr(shrinkage, name), splits, stop
             )
         elif name in SELECTING:
             work = functools.partial(SELECTING[name], run)
@@ -98,9 +94,9 @@ def contest(
             work = functools.partial(
                 selecting.full_ols, Run(problem.ranked_by(problem.objective, own), own)
             )
-        found = unless_stopped(work, functools.partial(_must_stop, run))
+        found = unless_stopped(work, stop)
         if found is None or getattr(found, "stopped_early", False):
-            raise _Stopped
+            raise Stopped
         return found
 
     def judged(found: Result | Floats, start: float) -> Fit:
@@ -115,7 +111,7 @@ def contest(
         try:  # one slow method must not starve the rest
             fits[name] = judged(rival(name, left if place == len(contenders) else left / 2), start)
         except InputError as error:
-            failed[name], cut_short = error.message, cut_short or isinstance(error, _Stopped)
+            failed[name], cut_short = error.message, cut_short or isinstance(error, Stopped)
     start = clock()
     exact = solve(problem, settings.but(time_limit=max(began + limit - start, min(limit, 0.1))))
     fits["exact"] = judged(exact, start)

@@ -8,6 +8,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.errors import say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.calibration import pooled
 from miqp_select.evaluation.curve import Curve, search_folds
 from miqp_select.evaluation.held_out import mean_and_error
 from miqp_select.evaluation.reports import Report, page
@@ -122,7 +123,8 @@ def best_subset_cv(call: calls.BestSubsetCv) -> CrossValidation:
     if status != result.status:
         notes += (f"The size is not proven: only {proven} of {planned} searches were.",)
     own = settings.but(k=k).plain()  # not the batch's
-    result = replace(result, status=status, notes=notes, options=own)
+    errors = pooled((fold.up_to(k).residuals for fold in folds), settings)
+    result = replace(result, status=status, notes=notes, options=own, held_out_errors=errors)
     mse, se = mean_and_error(curve.errors, curve.weights)
     return CrossValidation(
         result=result,

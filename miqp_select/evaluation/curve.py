@@ -11,6 +11,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, time_allowed
+from miqp_select.evaluation.calibration import Errors
 from miqp_select.evaluation.held_out import mean_and_error, row_losses
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
@@ -29,6 +30,7 @@ class Fold(NamedTuple):
     first_k: int
     errors: list[float]  # from first_k up
     proven: list[bool]
+    residuals: Errors
     weight: float
     sat_out: list[int]
     status: Status
@@ -38,7 +40,8 @@ class Fold(NamedTuple):
         count = size + 1 - self.first_k
         errors, proven = self.errors[:count], self.proven[:count]
         status = Status.OPTIMAL if all(proven) else self.status
-        return self._replace(errors=errors, proven=proven, status=status)
+        residuals = self.residuals._replace(values=self.residuals.values[:count])
+        return self._replace(errors=errors, proven=proven, residuals=residuals, status=status)
 
 
 class Curve(NamedTuple):
@@ -85,7 +88,8 @@ class Reach(NamedTuple):
     @classmethod
     def of(cls, design: Design, splits: Splits, settings: Settings) -> "Reach":
         schema, train = design.schema, splits.least_training()
-        rows = len(np.unique(distinct_rows(design.train)[train]))
+        copies = distinct_rows(design.train)
+        rows = len(np.unique(copies[train]))
         if settings.objective.weight_type == "frequency":
             rows = min(rows, design.train.row_weights[train].sum())
         widths = np.sort([len(term.columns) for term in schema.terms])
@@ -95,7 +99,10 @@ class Reach(NamedTuple):
         least = min(forced + 1, len(widths))
         ample = max(least, int((widths[::-1].cumsum() <= rows // 2).sum()))
         most = max(ample, int((widths.cumsum() < rows - schema.intercept).sum()))
-        ample = most if widths.sum() < rows - schema.intercept else ample
+        if widths.sum() < rows - schema.intercept:
+            ample = most
+        elif copies.max() + 1 < len(copies):  # a held-out copy would reward fitting its original
+            most = ample
         return cls(min(cheap, ample), ample, most)
 
     def after(self, curve: Curve) -> int:
@@ -159,6 +166,7 @@ def _search_fold(
         path.first_k,
         [float(np.average(row_losses(fit, held), weights=held.weights)) for fit in fits],
         [fit.status == Status.OPTIMAL for fit in fits],
+        Errors.of(fits, part, held),
         float(held.row_weights.sum()),
         sat_out,
         path.status,

@@ -12,6 +12,10 @@ def linear_predictor(fit: Result, sample: Sample) -> Floats:
     return fit.intercept + sample.X[:, columns] @ fit.coef[columns] + offset
 
 
+def means(fit: Result, sample: Sample) -> Floats:
+    return linear_predictor(fit, sample)
+
+
 def row_losses(fit: Result, sample: Sample) -> Floats:
     return (sample.y - linear_predictor(fit, sample)) ** 2
 

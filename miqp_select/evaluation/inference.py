@@ -89,7 +89,9 @@ def split_inference(call: calls.SplitInference) -> Inference:
     splits = split_in_two(design, call.share, call.seed)
     selecting, held = design.fold(*splits[0])
     selecting = replace(selecting, test=design.test and selecting.aligned(design.test))
-    result = solve(build_problem(selecting, options.settings), options.settings, began)
+    result = solve(
+        build_problem(selecting, options.settings, sparse_default=True), options.settings, began
+    )
     warn_unless_proven(result)
     counts = call.weight_type == "frequency"
     result = replace(result, notes=result.notes + splits.notes)

@@ -92,7 +92,12 @@ def selection_stability(call: calls.SelectionStability) -> Stability:
     parts = {} if batch.interrupted else batch.run(search, draws, "subsamples")
     whole = batch.prove(search, [None], whole, "proving all rows", batch.seconds_left / 2)
     found = batch.prove(search, draws, parts, "proving subsamples", batch.seconds_left).values()
-    result = replace(whole[0], options=options.settings.plain())  # not the batch's own
+    notes = whole[0].notes
+    if crowded := sum(fit.criterion != whole[0].criterion for fit in found):
+        notes += (
+            f"In {crowded} subsamples the columns crowd the rows, so EBIC chose, with a size cap.",
+        )
+    result = replace(whole[0], notes=notes, options=options.settings.plain())  # not the batch's
     subsets = np.array([fit.subset for fit in found], bool).reshape(len(found), len(result.subset))
     statuses = [fit.status for fit in (result, *found)]
     status, proven = batch.status(statuses, planned), statuses.count(Status.OPTIMAL)
@@ -102,5 +107,6 @@ def selection_stability(call: calls.SelectionStability) -> Stability:
 
 def _search(design: Design, rows: Ints | None, settings: Settings) -> Result:
     began = clock()
-    problem = build_problem(design if rows is None else design.take(rows), settings)
+    part = design if rows is None else design.take(rows)
+    problem = build_problem(part, settings, sparse_default=part.is_part)
     return solve(problem, settings, began)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from miqp_select.errors import InputError
+from miqp_select.errors import InputError, say
 from miqp_select.result import Result, Status
 from miqp_select.solvers.outcome import results
 from miqp_select.solvers.run import Run
@@ -47,12 +47,22 @@ class RivalResult(Result):
         return f"NOT PROVEN (heuristic: {self.solver}{tuning})"
 
 
+class Stopped(InputError):
+    """A rival in a comparison ran out of time."""
+
+    def __init__(self) -> None:
+        super().__init__(say("It was stopped before it ended. Raise {--time_limit}."))
+
+
 def finish(run: Run, method: str, **changes: Any) -> RivalResult:
     """The best subset that the run was offered, with no claim that it is optimal."""
     if np.isinf(run.pool.keys).all():
         raise InputError(
-            f"{method} found no subset that meets k, the rules and the constraints. Use "
-            "best_subset, which finds one if there is any."
+            say(
+                "{method} found no subset that meets {--k}, the rules and the constraints. Use "
+                "{best_subset()}, which finds one if there is any.",
+                method=method,
+            )
         )
     if stopped := run.stopped:
         run.notes.append(f"The method was stopped before it ended ({stopped}).")

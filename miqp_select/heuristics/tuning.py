@@ -1,6 +1,6 @@
 """The rivals that shrink coefficients, tuned on validation rows or by cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from miqp_select.arrays import Floats
 from miqp_select.basis.reduction import Reduction
 from miqp_select.design import Design, Sample
 from miqp_select.errors import InputError
-from miqp_select.heuristics.rival_fit import RivalResult, finish
+from miqp_select.heuristics.rival_fit import RivalResult, Stopped, finish
 from miqp_select.heuristics.shrinkage import Method
 from miqp_select.options import ConstraintOptions, ObjectiveOptions, SearchOptions, Settings
 from miqp_select.problem import build_problem
@@ -18,7 +18,12 @@ from miqp_select.splits import Split
 
 
 def shrink(
-    design: Design, settings: Settings, name: str, method: Method, splits: Sequence[Split]
+    design: Design,
+    settings: Settings,
+    name: str,
+    method: Method,
+    splits: Sequence[Split],
+    must_stop: Callable[[], bool] = bool,
 ) -> RivalResult:
     """`splits` tune it, unless the design has validation rows. Of the rules, only bans hold."""
     schema = design.schema
@@ -41,10 +46,13 @@ def shrink(
         errors = _errors(reduction, fits.coefs, design.validation)
     else:
         errors = np.zeros(len(fits.coefs))
-        for train, held in splits:
+        for split in splits:
+            if must_stop():
+                raise Stopped
             # Each fold is standardised by its own training rows.
-            own = Reduction.of(design.train.take(train), reduction.columns, schema.intercept)
-            errors += _errors(own, method(own.factor * allowed, top).coefs, design.train.take(held))
+            part, held = design.fold(*split)
+            own = Reduction.of(part.train, reduction.columns, schema.intercept)
+            errors += _errors(own, method(own.factor * allowed, top).coefs, held)
     best = int(errors.argmin())
 
     scaled = fits.coefs[best] * data[:, 1:].any(axis=0)

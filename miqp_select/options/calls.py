@@ -101,7 +101,11 @@ class _Problem(
 
 
 class BestSubset(OnData, EveryOption):
-    pass
+    intervals: bool = option(
+        False,
+        "Repeat the search in 10 folds, and keep their errors for prediction intervals.",
+        SWITCH,
+    )
 
 
 class BestSubsetPath(OnData, MaxSizeOption, _Problem, RunnersUpOption, SearchOptions):

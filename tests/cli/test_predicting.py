@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from miqp_select import best_subset
+from miqp_select import best_subset, forecast, load
 from miqp_select.cli import main
 
 
@@ -114,3 +114,29 @@ def test_letter_case_is_not_guessed_when_it_tells_columns_apart(run):
     assert run("fit train.csv --target y --k 1 --save m.json --json").json["selected"] == ["ab"]
     ran = run("predict m.json new.csv")
     assert ran.status == 2 and "no column 'ab'" in ran.err
+
+
+@pytest.mark.parametrize("flag", ["--intervals", "--cv 5"])
+def test_intervals_and_forecasts_from_a_saved_model(run, flag):
+    rng = np.random.default_rng(0)
+    months = pd.DataFrame({"date": pd.date_range("2015-01-01", periods=96, freq="MS")})
+    months["sales"] = np.exp(5 + rng.normal(0, 0.1, 96).cumsum())
+    months.to_csv("months.csv", index=False)
+    run(
+        f"fit months.csv --time date --save m.json {flag} --formula",
+        "log(sales) ~ lag(log(sales), 1)",
+    )
+    model = load("m.json")
+    found = pd.read_csv(io.StringIO(run("predict m.json months.csv --ahead 3 --level 0.8").out))
+    assert list(found) == ["date", "predicted_sales", "lower_sales", "upper_sales"]
+    assert found.date.tolist() == ["2023-01-01", "2023-02-01", "2023-03-01"]
+    np.testing.assert_allclose(found.iloc[:, 1:], forecast(model, months, periods=3, level=0.8))
+    assert len(run("predict m.json months.csv --ahead 2 --json").json["predictions"]) == 2
+    own = predictions(run("predict m.json months.csv --own-units --json"))
+    np.testing.assert_allclose(own[1:], np.exp(model.predict(months)[1:]))
+
+
+def test_intervals_need_a_model_that_has_them(run, hitters):
+    run(f"fit {hitters} --k 2 --save m.json")
+    ran = run("predict m.json hitters.csv --level 0.9")
+    assert ran.status == 2 and "--intervals, or with fit --cv" in " ".join(ran.err.split())

@@ -104,3 +104,17 @@ def test_a_time_series_gets_expanding_windows(arrays):
     found = compare(*arrays, outer_folds=3, **options).prediction()
     expected = compare(*arrays, outer_folds=TimeSeriesSplit(3), **options).prediction()
     assert list(found["mse"]) == list(expected["mse"])
+
+
+def test_an_offset_is_the_same_as_subtracting_it(arrays):
+    X, y = arrays
+    offset, own = 5 * X[:, 0] ** 2, {"estimators": {"mine": LinearRegression()}, "outer_folds": 2}
+    found = compare(X, y + offset, offset=offset, **own).prediction()
+    assert found.mse.tolist() == pytest.approx(compare(X, y, **own).prediction().mse.tolist())
+
+
+def test_folds_that_the_columns_crowd_stay_sparse():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 18))
+    found = compare(X, 3 * X[:, 0] + rng.normal(size=40), methods=[], outer_folds=2)
+    assert found.entries[0].mse < 3

@@ -201,3 +201,11 @@ def test_leaving_out_each_row_needs_no_square_array(arrays, folds):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000**2 and found.n_searches == 4001
+
+
+def test_an_offset_is_the_same_as_subtracting_it(arrays):
+    X, y = arrays
+    offset = 5 * X[:, 0] ** 2
+    assert best_subset_cv(X, y + offset, offset=offset).mse == pytest.approx(
+        best_subset_cv(X, y).mse
+    )

@@ -102,7 +102,7 @@ def test_any_option_can_be_grid_searched(arrays):
 
 def test_the_constructor_takes_the_options_of_the_function():
     lacking = inspect.signature(best_subset).parameters.keys() - BestSubsetRegressor().get_params()
-    assert lacking == {"X", "y", "data", "weights", "event"}
+    assert lacking == {"X", "y", "data", "weights", "event", "intervals"}
     with pytest.raises(InputError, match="Did you mean 'powers'"):
         BestSubsetCV(power=2)
 

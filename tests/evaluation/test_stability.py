@@ -29,3 +29,11 @@ def test_unproven_searches_are_counted(unprovable):
     with pytest.warns(NotProvenWarning, match="0 of 4 searches"):
         found = selection_stability(*unprovable, k=20, subsamples=3, time_limit=0.3)
     assert found.status == "time_limit"
+
+
+def test_half_samples_that_the_columns_crowd_stay_sparse():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 18))
+    found = selection_stability(X, 3 * X[:, 0] + rng.normal(size=40), subsamples=10)
+    assert np.median(found.subsets.sum(axis=1)) <= 3
+    assert "In 10 subsamples" in repr(found)

@@ -1,0 +1,99 @@
+"""The held-out errors that prediction intervals are made from.
+
+Each comes from a model that was selected and fitted without its row, so the errors include the
+luck of the selection, which the final model's own residuals hide.
+"""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from miqp_select.arrays import Floats
+from miqp_select.clock import clock
+from miqp_select.design import Design, Sample
+from miqp_select.errors import InputError, say
+from miqp_select.evaluation.batch import Batch, time_allowed
+from miqp_select.evaluation.held_out import means
+from miqp_select.forecasting.units import stabilised
+from miqp_select.options import Settings
+from miqp_select.problem import build_problem
+from miqp_select.result import Result
+from miqp_select.solvers.dispatch import solve
+from miqp_select.splits import Split, fold, make_splits
+
+_ROWS = 20_000  # over all the folds. More would not move a quantile that matters.
+_QUANTILES = 1999  # at most, are kept
+_PATIENCE = 1.0  # seconds that a fold may take beyond twice the search on all the rows
+
+
+class Errors(NamedTuple):
+    """One fold's."""
+
+    values: Floats  # by fit, then by held-out row
+    weights: Floats
+    trained_on: int  # rows
+
+    @classmethod
+    def of(cls, fits: Iterable[Result], part: Design, held: Sample) -> "Errors":
+        stride = (len(part.rows) + len(held.y)) // _ROWS + 1
+        some, family = held.take(slice(None, None, stride)), part.schema.family
+        values = [stabilised(family, some.y) - stabilised(family, means(fit, some)) for fit in fits]
+        return cls(np.array(values), some.row_weights * stride, len(part.rows))
+
+
+def pooled(folds: Iterable[Errors], settings: Settings) -> tuple[float, ...]:
+    """The errors of each fold's last fit in order, or evenly spaced quantiles if they are many."""
+    if settings.family == "binomial":
+        return ()
+    folds = list(folds)
+    # The first windows of a time series train on so few rows that they say little of the model.
+    folds = [one for one in folds if 2 * one.trained_on >= max(f.trained_on for f in folds)]
+    values = np.concatenate([one.values[-1] for one in folds])
+    counts = np.ones(len(values))
+    if settings.objective.weight_type == "frequency":
+        counts = np.concatenate([one.weights for one in folds])
+    order, total = np.argsort(values), counts.sum()
+    kept = min(max(round(total), len(values)), _QUANTILES)
+    places = np.searchsorted(counts[order].cumsum(), total * (np.arange(kept) + 0.5) / kept)
+    return tuple(values[order][places].tolist())
+
+
+def solve_with_errors(design: Design, settings: Settings, began: float) -> Result:
+    """The best subset, with the errors of the same search repeated in folds."""
+    if settings.family == "binomial":
+        template = (
+            "A yes/no outcome has no useful prediction interval: its predicted probability already "
+            "says how likely each value is. Leave {intervals=} out."
+        )
+        raise InputError(say(template))
+    splits = make_splits(design, None, default=10)
+    splits = (
+        splits[len(splits) * 2 // 5 :] if design.periods is not None else splits
+    )  # see `pooled`
+    batch = Batch(settings.but(checkpoint=None, n_best=1, within=None, start=None), began)
+    first = (
+        settings if settings.search.time_limit is None else settings.but(time_limit=batch.limit / 2)
+    )
+    result = solve(build_problem(design, settings), first, began)
+    if result.status == "interrupted":
+        note = "The search was interrupted, so the model has no held-out errors for intervals."
+        return replace(result, notes=(*result.notes, note))
+    search = functools.partial(_search_fold, design, 2 * result.seconds + _PATIENCE)
+    folds = batch.run(search, splits, "folds for the intervals")
+    notes: tuple[str, ...] = ()
+    if len(folds) < len(splits):
+        notes += (f"The intervals rest on only {len(folds)} of the {len(splits)} folds.",)
+    errors = pooled(folds.values(), settings)
+    return replace(
+        result, held_out_errors=errors, notes=result.notes + notes, options=settings.plain()
+    )
+
+
+def _search_fold(design: Design, patience: float, split: Split, settings: Settings) -> Errors:
+    began, (part, held, _) = clock(), fold(design, split)
+    problem = build_problem(part, settings, sparse_default=True)
+    fit = solve(problem, settings.but(time_limit=min(time_allowed(settings), patience)), began)
+    return Errors.of([fit], part, held)
