@@ -29,7 +29,7 @@ from miqp_select.terms.expressions import (
 )
 from miqp_select.terms.names import match
 from miqp_select.terms.samples import Rows
-from miqp_select.terms.source import Table
+from miqp_select.terms.source import Table, can_be_fitted
 
 MAX_LEVELS = 1_000  # of one factor
 
@@ -198,7 +198,7 @@ class Coder:
         for i, product in enumerate(products):
             marked = (number for j in strong.get(i, ()) for number in numbers[j])
             unmarked = self.table.is_missing(*numbers[i]) & ~self.table.is_missing(*marked)
-            if unmarked[self.parts[0].positions].any():
+            if can_be_fitted(unmarked[self.parts[0].positions], self.parts[0].folds):
                 indicator = call("missing", product_of(numbers[i]))
                 yield i, Column(f"missing({name_of(product)})", (indicator,))
 

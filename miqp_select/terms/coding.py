@@ -179,10 +179,14 @@ class TermCoding:
         return matrix, unseen
 
     def imputing(
-        self, expressions: Iterable[Expression], origin: Origin, weights: Floats | None
+        self,
+        expressions: Iterable[Expression],
+        origin: Origin,
+        weights: Floats | None,
+        folds: Ints | None = None,
     ) -> "TermCoding":
         table, rows = origin.table, origin.rows
-        fills = tuple((e, table.fill(e, rows, weights)) for e in dict.fromkeys(expressions))
+        fills = tuple((e, table.fill(e, rows, weights, folds)) for e in dict.fromkeys(expressions))
         return replace(self, fills=fills)
 
     def refitted(self, sample: Sample) -> "TermCoding":

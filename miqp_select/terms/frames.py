@@ -1,14 +1,16 @@
 """The general route to a Design: frames, formulas, expansions, and arrays with faults."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from miqp_select.arrays import Ints
 from miqp_select.design import Design, Rule, Sample, Schema, Scope
 from miqp_select.errors import InputError, listing, say
 from miqp_select.options import Options
+from miqp_select.splits import partition
 from miqp_select.terms import values
 from miqp_select.terms.candidates import Coder, check_width, find_proxies, parents, without
 from miqp_select.terms.coding import TermCoding
@@ -96,6 +98,23 @@ def frame_design(X: Any, y: Any, options: Options) -> Design:
 def _design(request: _Request, excluded: list[str]) -> Design:
     offer = _without_idle(request, _offer(request, excluded))
     parts = _rows(request, offer)
+    design = _assembled(request, offer, parts)
+    if design.indicators and (folds := _folds(design, request.options)) is not None:
+        # An indicator that some fold cannot fit would bar its whole term, so it is left out.
+        design = _assembled(request, offer, parts._replace(train=parts.train._replace(folds=folds)))
+    return design
+
+
+def _folds(design: Design, options: Options) -> Ints | None:
+    """Each training row's fold, if the objective is cross-validated."""
+    objective, labels = options.settings.objective, np.arange(len(design.rows))
+    if objective.criterion == "kfold" and not isinstance(objective.folds, Iterator):
+        for fold, rows in enumerate(partition(design, objective.folds)):
+            labels[rows] = fold
+    return labels if objective.criterion in ("press", "kfold") else None
+
+
+def _assembled(request: _Request, offer: _Offer, parts: _Parts) -> Design:
     schema, coding, scopes = _schema(request, offer, parts)
     design = _coded(coding, schema, parts)
     signs = request.options.settings.constraints.signs
@@ -191,13 +210,17 @@ def _check_variables(request: _Request, products: Sequence[Product]) -> None:
 
 def _without_idle(request: _Request, offer: _Offer) -> _Offer:
     """Leave out what no model can have, if its missing values would cost rows."""
-    table = request.table
-    if request.missing not in (None, "drop") or not table.is_missing(*offer.expressions).any():
+    table, validation = request.table, request.options.data.validation
+    if request.missing not in (None, "drop"):
         return offer
-    rows = usable_rows(request.coding, table, request.vectors, (), "drop")
-    lacking = {e for e in offer.expressions if table.is_missing(e)[rows.positions].any()}
+    tables = [table]  # but not the test rows, which have no say in the candidates
+    if validation is not None and not values.is_split(validation):
+        held = values.held_out("validation", validation)[0]
+        tables.append(request.coding.read("The validation data", held))
+    lacking = {e for e in offer.expressions if any(each.is_missing(e).any() for each in tables)}
     if not lacking:
         return offer
+    rows = usable_rows(request.coding, table, request.vectors, (), "drop")
     schema, _, others = _schema(request, offer, _Parts(rows))
     scopes = Scopes(schema.terms, others, request.ordered)
     terms = {product: set(scopes.known[name_of(product)].own) for product in offer.products}
@@ -260,7 +283,7 @@ def _schema(
     imputes, weights = request.missing == "impute", train.at(train.weights)
     if imputes:  # the factors first, since their missing values may be levels
         factors = filter(request.table.is_factor, offer.expressions)
-        coding = coding.imputing(factors, train.origin, weights)
+        coding = coding.imputing(factors, train.origin, weights, train.folds)
     coder = Coder(list(filter(None, parts[:2])), coding, request.intercept, request.options)
 
     products, aliases, built = _named(request, offer, coder)
@@ -276,7 +299,7 @@ def _schema(
     coding = replace(coding, columns=tuple(columns), crossings=tuple(coder.crossings))
     if imputes:
         read = (e for column in columns if column.marks is None for e in coding.reads(column))
-        coding = coding.imputing(read, train.origin, weights)
+        coding = coding.imputing(read, train.origin, weights, train.folds)
 
     response = values.response_name(request.vectors.y)
     schema = Schema(

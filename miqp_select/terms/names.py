@@ -33,8 +33,9 @@ def as_names(argument: str, value: Any, ordered: Sequence[str]) -> list[str]:
         ):
             names.append(ordered[int(item)])
         else:
+            template = "{option} has {item!r}: give names, or positions from 0 to {last}."
             raise InputError(
-                f"{argument} has {item!r}: give names, or positions from 0 to {len(ordered) - 1}."
+                say(template, option=Option(argument), item=item, last=len(ordered) - 1)
             )
     return names
 
@@ -57,7 +58,8 @@ def as_items(argument: str, value: Any, ordered: Sequence[str]) -> list[tuple[st
     if value is None:
         return []
     if not isinstance(value, Mapping):
-        raise InputError(f"{argument}={value!r}: give a dict whose keys are names.")
+        template = "{given}: give a dict whose keys are names."
+        raise InputError(say(template, given=Option(argument, value)))
     return list(zip(as_names(argument, value, ordered), value.values(), strict=True))
 
 

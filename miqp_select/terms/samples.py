@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     weights: Floats | None
     offset: Floats | None
     notes: tuple[str, ...]
+    folds: Ints | None = None  # of each position, if the objective holds each fold out in turn
 
     def take(self, some: Ints) -> "Rows":
         return self._replace(positions=self.positions[some])

@@ -254,16 +254,18 @@ class Table:
         numbers = numbers[~np.isnan(numbers)]
         return {numbers.min(), numbers.max()} if len(numbers) else set()
 
-    def fill(self, expression: Expression, rows: Ints, weights: Floats | None) -> float | str:
+    def fill(
+        self, expression: Expression, rows: Ints, weights: Floats | None, folds: Ints | None
+    ) -> float | str:
         """What to put for a missing value, by these rows: a number's mean, or a factor's level.
 
         The level is one of its own, unless the rows could not fit that: then it is the commonest.
         """
         if self.is_factor(expression):
             codes, levels = self.levels(expression)
-            if (codes[rows] < 0).any():
+            if can_be_fitted(lacking := codes[rows] < 0, folds) or lacking.all():
                 return MISSING_LEVEL
-            return levels[np.bincount(codes[rows], weights).argmax()]
+            return levels[np.bincount(codes[rows] + 1, weights)[1:].argmax()]
         numbers = self.numbers(expression)[rows]
         known = np.isfinite(numbers)
         return average(numbers[known], None if weights is None else weights[known])
@@ -338,6 +340,11 @@ class Table:
                 )
             )
         return codes
+
+
+def can_be_fitted(marked: Mask, folds: Ints | None) -> bool:
+    """Whether a dummy for these rows has some to be fitted on, whichever fold is held out."""
+    return bool(marked.any() if folds is None else len(np.unique(folds[marked])) > 1)
 
 
 def average(numbers: Floats, weights: Floats | None = None) -> float:

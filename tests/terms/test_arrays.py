@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from miqp_select import InputError, best_subset
+from miqp_select import InputError, best_subset, terms
 from miqp_select.options import Options
 from miqp_select.terms import build_design
 
@@ -44,6 +46,16 @@ def test_floats_are_neither_copied_nor_masked():
     tracemalloc.stop()
     assert design.train.X is X
     assert peak < X.size / 2
+
+
+def test_the_steps_import_in_one_direction():
+    order = """
+        __init__ frames effects structure candidates samples coding expansions formulas source
+        values kinds names expressions notation
+    """.split()  # noqa: SIM905
+    for path in Path(terms.__file__).parent.glob("*.py"):
+        used = re.findall(r"from miqp_select\.terms(?:\.| import )(\w+)", path.read_text("utf-8"))
+        assert set(used) <= set(order[order.index(path.stem) + 1 :]), path.name
 
 
 def test_arrays_need_neither_pandas_nor_formulaic():

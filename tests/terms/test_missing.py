@@ -48,6 +48,11 @@ def test_what_is_ruled_out_costs_no_rows(frame, options):
     assert "c (ruled out), log(c) (ruled out)" in found.schema.notes[0]
 
 
+def test_a_constant_costs_no_validation_rows(frame):
+    found = design(frame[:90].assign(z=1), "y", validation=frame[90:].assign(z=np.nan))
+    assert len(found.validation.y) == 30
+
+
 def test_what_can_be_chosen_costs_its_rows(frame):
     frame.loc[:29, "c"], frame["one"] = np.nan, frame.c[10:] * 0 + 1
     assert len(design(frame, "y", costs={"c": 10}, budget=10).rows) == 90
@@ -108,6 +113,16 @@ def test_cross_validation_keeps_the_rows(holed):
     holed.loc[50, "b"] = np.nan
     found = best_subset_cv(holed, "y", missing="impute")
     assert (found.terms, found.result.criteria.n) == (("a", "b", "g"), 120)
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [({"criterion": "press"}, [50]), ({"criterion": "kfold", "folds": np.arange(120) % 4}, [1, 5])],
+)
+def test_missing_values_in_one_fold_bar_no_term(frame, options, rows):
+    frame.loc[rows, ["b", "g"]], frame.loc[:9, "a"] = None, np.nan
+    result = best_subset("y ~ a + b + g", data=frame, missing="impute", **options)
+    assert list(result.coefficients) == ["a", "b", "g[B]", "g[C]", "missing(a)"]
 
 
 def test_built_terms_share_an_indicator_only_where_hierarchy_brings_it(holed):
