@@ -151,14 +151,16 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
             return text
 
         def parse() -> pd.DataFrame:
+            # One to spare: pandas 2 cuts a long row short if it is the first of a piece.
+            columns = range(max([len(names), *widths]) + 1)
             # Not by its path: pandas would map the whole file into memory, beside the numbers.
             pieces = pd.read_csv(
                 rewound(),
                 chunksize=_PIECE_CELLS // len(names),
                 sep=r"\s+" if sep == " " else sep,
-                names=range(max([len(names), *widths])),
+                names=columns,
                 dtype={j: object for j, numeric in enumerate(is_numeric) if not numeric},
-                na_values={j: marks for j, numeric in enumerate(is_numeric) if numeric},
+                na_values={j: marks if any(is_numeric[j : j + 1]) else {""} for j in columns},
                 keep_default_na=False,
                 decimal=decimal or layout.UNUSED_MARK,
                 skipinitialspace=True,
@@ -176,8 +178,9 @@ def _delimited(path: Path, job: cells.Job) -> Grid:
                 body = parse()
             except pd.errors.ParserError:
                 raise InputError(f"A quote in row {top + len(widths)} is not closed.") from None
-        # pandas pads a short row, so one that lacks its last value must have its fields counted.
-        if body.iloc[len(widths) :, layout.extent(names) - 1].isna().any():
+        # pandas pads a short row, so fields are counted if a last value is missing or extra.
+        last, spare = (body.iloc[len(widths) :, j] for j in (layout.extent(names) - 1, -1))
+        if last.isna().any() or spare.notna().any():
             widths = list(layout.widths(rewound(), sep))
     body.index += top + 1
     return Grid(names, body, sep, decimal, widths + [len(names)] * (len(body) - len(widths)))

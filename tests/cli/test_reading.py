@@ -140,6 +140,12 @@ def test_rows_beyond_the_sample_are_read_as_strictly(monkeypatch, late, expected
         np.testing.assert_array_equal(frame_of(content)["b"], [*range(100), *expected])
 
 
+def test_a_late_short_row_is_found_when_the_last_column_is_text(monkeypatch):
+    monkeypatch.setattr(formats, "_SAMPLE_CHARACTERS", 1)
+    with pytest.raises(InputError, match="Row 52 has 2 field"):
+        frame_of("a,b,g\n" + "1,2,A\n" * 50 + "2,A\n1,2,A\n")
+
+
 def test_archives():
     assert_clean(frame_of(gzip.compress(COMMAS.encode()), "data.csv.gz"))
     with pytest.raises(InputError, match="damaged"):
