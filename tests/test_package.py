@@ -2,10 +2,13 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import miqp_select
 
@@ -78,3 +81,32 @@ print(losses[0, 0])
     shutil.rmtree(blocked)
     blocked.touch()  # a file where each folder should be, which stops even root
     assert compiles(HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR=str(blocked))
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    code = """
+import numpy as np
+from miqp_select.search import pool, space
+ranking = space.Ranking(np.ones(1), np.zeros(1), np.zeros(1, int), 0.0, True, 0, 1, 0.0, 1.0, 1.0)
+best = pool.Pool.empty(ranking, 1, 1)
+pool.insert_all(best, ranking, best.with_fits(0).scores._replace(losses=np.array([2.0])))
+print(best.keys[0, 0])
+"""
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "2.0\n"
+    for ending in ("nbc", "nbi"):
+        [file] = tmp_path.rglob(f"*.{ending}")
+        file.write_bytes(file.read_bytes()[:100])
+        assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "2.0\n"
+    assert "compiling" not in python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
+
+
+def test_switching_the_compiler_off_gets_a_clear_message():
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        python("from miqp_select import best_subset", NUMBA_DISABLE_JIT="1")
+    assert failure.value.stderr.endswith("NUMBA_DISABLE_JIT is set. Unset it.\n")
+
+
+def test_the_search_and_the_heuristics_import_no_loss():
+    for folder in ("search", "heuristics", "solvers/native"):
+        for path in (ROOT / folder).glob("*.py"):
+            assert not re.search(r"miqp_select\.losses\.(?!base)", path.read_text("utf-8")), path

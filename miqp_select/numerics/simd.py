@@ -150,6 +150,16 @@ def lesser(_: Any, new: Any, old: Any) -> Any:
 
 
 @_typed
+def greater(_: Any, new: Any, old: Any) -> Any:
+    """The lane-wise maximum. It keeps `old` where `new` is NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return _VECTOR(new, old), build
+
+
+@_typed
 def all_positive(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.IntType(LANES)

@@ -13,8 +13,8 @@ box           that fit under bounds on the coefficients
 tilt          a quadratic below the loss, tilted to charge for each term that is used
 sizes         which sizes that bound closes, and at what price
 tilting       the tilted bound as a loss's operations
-budget_prices, box_multipliers   how that bound learns of the constraints
-leaves, group_leaves             screening every way to add the last few terms
+budget_prices, box_multipliers       how that bound learns of the constraints
+leaves, group_leaves, signed_leaves  screening every way to add the last few terms
 branching     which term to branch on
 tableau       the loss after each one-term change, for the heuristics
 """

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import kernel, operation, provide, small
 from miqp_select.numerics.dense import sum_squares
 from miqp_select.search.fitting import Bench, admit, orthogonalise
 from miqp_select.search.rules import Rules, obeys
+from miqp_select.search.scratch import MAX_LEAF_TERMS
 from miqp_select.search.space import Space
 
 # How a loss's bound can see the coefficients of the included columns: see box_multipliers.
 UNSEEN, FITTED, PROJECTED = range(3)
+MOST_TRACKS = 16
 _HELD, _TRIED = 1, 2  # bits of Box.marks
 
 
@@ -27,11 +30,22 @@ class Box(NamedTuple):
     included: int  # UNSEEN, FITTED or PROJECTED
     marks: Ints  # by column, during one fit
     pivots: Floats  # by rank; a node shares its rows with its descendants. See box_multipliers
+    # These three are for one screen by signed_leaves.
+    tracks: Floats
+    signs: Floats
+    traces: Floats
 
     @classmethod
     def of(cls, lower: Floats, upper: Floats, strict: bool, included: int, rank: int) -> "Box":
         marks = np.zeros(len(lower), np.int64)
-        return cls(lower, upper, strict, included, marks, np.zeros((rank + 1, rank + 1)))
+        tracks = simd.zeros(MAX_LEAF_TERMS, MOST_TRACKS if rank else 0, len(lower))
+        room = (
+            np.zeros((rank + 1, rank + 1)),
+            tracks,
+            np.zeros(MOST_TRACKS),
+            np.zeros(MAX_LEAF_TERMS),
+        )
+        return cls(lower, upper, strict, included, marks, *room)
 
 
 @kernel

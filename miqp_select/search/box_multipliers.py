@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from miqp_select.arrays import Ints
 from miqp_select.numerics.compiling import kernel, operation, provide, small
 from miqp_select.numerics.dense import add_row, clear_row, rounding, set_row, times_symmetric
 from miqp_select.numerics.simd import at
@@ -35,7 +34,7 @@ from miqp_select.search.node import (
     Node,
     flush,
 )
-from miqp_select.search.scratch import IMAGE, UNSHIFTED, VECTOR
+from miqp_select.search.scratch import IMAGE, VECTOR
 from miqp_select.search.space import FREE, IN
 from miqp_select.search.tilt import fetch, shift_tilt
 
@@ -63,12 +62,6 @@ def tune_multipliers(box: Box | None, tree: Tree, node: Node, t: float) -> None:
 @operation
 def shift_gram(box: Box | None, tree: Tree, node: Node) -> None:
     """Shift scratch.gram by the included columns' multipliers."""
-
-
-@operation
-def breaks_sign(box: Box | None, tree: Tree, node: Node, slots: Ints, terms: int) -> bool:
-    """Whether the subset with these slots is surely ineligible, by its plain fit."""
-    return False
 
 
 def _track(box: Box, tree: Tree, node: Node, norm: float) -> None:
@@ -247,10 +240,10 @@ def tune_included(box: Box, tree: Tree, node: Node, t: float, least: float) -> f
 
 
 def _shift_gram(box: Box, tree: Tree, node: Node) -> None:
+    if box.strict and box.included == FITTED:  # signed_leaves.py does better, from the plain fit
+        return
     gram, spare, width = tree.scratch.gram, tree.scratch.lines, node.info.width
     own, count = node.multipliers[OF_BOUNDS], tracked(tree, node)
-    for j in range(width):
-        spare[UNSHIFTED, j] = gram[j, 0]
     # With no bound to have tuned them, those of the included columns' own fit will do.
     for turn in range(_ROUNDS * count if box.included == FITTED and not node.info.loaded else 0):
         column = node.index[BASIS, turn % count]
@@ -268,52 +261,10 @@ def _shift_gram(box: Box, tree: Tree, node: Node) -> None:
         gram[j, 0] += spare[VECTOR, j]
 
 
-def _breaks_sign(box: Box, tree: Tree, node: Node, slots: Ints, terms: int) -> bool:
-    """By Gaussian elimination on the Gram matrix, trusted only far from its rounding errors."""
-    if not box.strict or box.included != FITTED:
-        return False
-    gram, block, spare = tree.scratch.gram, tree.scratch.block, tree.scratch.lines
-    tree.scratch.tally[0].work += 50 + 10 * terms * terms
-    for a in range(terms):
-        for b in range(a + 1):
-            block[a, b] = at(gram, (max(slots[a], slots[b]), min(slots[a], slots[b])))
-        block[terms, a] = spare[UNSHIFTED, slots[a]]
-    doubt = 1e2 * rounding(node.info.width)
-    for a in range(terms):
-        if not block[a, a] > 1e-12 + 1e3 * node.info.fragility:
-            return False
-        over = 1 / block[a, a]
-        doubt *= gram[slots[a], slots[a]] * over
-        for b in range(terms, a, -1):
-            slope = block[b, a] * over
-            for c in range(a + 1, min(b, terms - 1) + 1):
-                block[b, c] -= slope * block[c, a]
-            block[b, a] = slope
-    size = 0.0
-    for a in range(terms - 1, -1, -1):
-        for b in range(a + 1, terms):
-            block[terms, a] -= block[b, a] * block[terms, b]
-        size += abs(block[terms, a]) + 1 / math.sqrt(block[a, a])
-    margin, first = (doubt + 1e-7) * size, len(tree.space.data)
-    for a in range(terms):
-        column = node.index[COLUMN, slots[a]]
-        if not box.lower[column] - margin <= block[terms, a] <= box.upper[column] + margin:
-            return doubt < 1e-2 and not node.info.aliased
-    for i in range(tracked(tree, node) if doubt < 1e-2 else 0):
-        column, value, reach = node.index[BASIS, i], -node.data[first + i, 0], 1.0
-        for a in range(terms):
-            value += node.data[first + i, slots[a]] * block[terms, a]
-            reach += abs(node.data[first + i, slots[a]])
-        if value < box.lower[column] - margin * reach or value > box.upper[column] + margin * reach:
-            return True
-    return False
-
-
 provide(
     Box,
     track=_track,
     restore_multipliers=_restore_multipliers,
     tune_multipliers=_tune_multipliers,
     shift_gram=_shift_gram,
-    breaks_sign=_breaks_sign,
 )

@@ -5,7 +5,7 @@ import numpy as np
 from miqp_select.numerics.compiling import entry, kernel, small
 from miqp_select.numerics.reference import refer
 from miqp_select.numerics.simd import at
-from miqp_select.search import seam
+from miqp_select.search import seam, signed_leaves  # noqa: F401  (it provides an operation)
 from miqp_select.search.branching import choose_term
 from miqp_select.search.decisions import fill_slots, settle
 from miqp_select.search.node import STATE, TERM, Node, node_at, push
@@ -80,6 +80,8 @@ def examine(tree: Tree, node: Node) -> int:
             if overdue or not seam.improve(loss, tree, node, short, before):
                 break
             info.sweeps, before = info.sweeps - 1, short
+    if before == 0 and not narrow(tree, node):  # so that the children inherit a new bound
+        return CLOSED
     if info.loaded and not info.uncharged and band_end(tree, node) < info.high:
         return SPLIT
     branching_work = steps_to_close(tree.scratch, node, short) * node_work(info.width)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import kernel, operation, small
 from miqp_select.numerics.dense import clear_row, multiply, rounding, set_row
 from miqp_select.numerics.simd import (
     LANES,
@@ -24,7 +24,8 @@ from miqp_select.numerics.simd import (
     spread,
     store,
 )
-from miqp_select.search.box_multipliers import breaks_sign, shift_gram
+from miqp_select.search.box import Box
+from miqp_select.search.box_multipliers import shift_gram
 from miqp_select.search.group_leaves import screen_groups
 from miqp_select.search.node import COLUMN, TERM, Node
 from miqp_select.search.rules import obeys
@@ -32,7 +33,7 @@ from miqp_select.search.scratch import DIAGONALS, LEFT, MAX_LEAF_TERMS, ROW, SLO
 from miqp_select.search.tree import Tree, mark_subset, offer, room_of, size_of
 
 _MOST_WORK = 3e8  # at one go, so that a stop is prompt
-_MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
+MOST_SUSPECTS = 12  # past this, branching is quicker than fitting them all
 # Added to a test, row j lets through the lanes from j on, which are not pairs below the diagonal.
 _WAIVERS = np.triu(np.full((LANES + 1, LANES), 1e300))
 
@@ -76,11 +77,18 @@ def screen_gram(tree: Tree, node: Node, first: int, last: int) -> bool:
         return True
     for terms in range(1, leaf_terms(tree, node) + 1):
         cutoff = cutoff_for(tree, node, terms)
-        if cutoff > -np.inf and not offer_suspects(
-            tree, node, list_suspects(tree, node, terms, cutoff), terms
-        ):
+        count = list_suspects(tree, node, terms, cutoff) if cutoff > -np.inf else 0
+        if count < 0:
+            count = list_despite_signs(tree.box, tree, node, terms, cutoff)
+        if not offer_suspects(tree, node, count, terms):
             return False
     return True
+
+
+@operation
+def list_despite_signs(box: Box | None, tree: Tree, node: Node, terms: int, cutoff: float) -> int:
+    """`list_suspects`, for where that lists too many: see signed_leaves.py."""
+    return -1
 
 
 @kernel
@@ -272,7 +280,7 @@ def list_pairs(
                     for i in range(2, terms):
                         suspects[count, i] = scratch.picks[i - 1]
                     count += is_allowed(tree, node, count, terms)
-                    if count > _MOST_SUSPECTS:
+                    if count > MOST_SUSPECTS:
                         return -1
     return count
 
@@ -281,8 +289,6 @@ def list_pairs(
 def is_allowed(tree: Tree, node: Node, suspect: int, terms: int) -> bool:
     """False if the constraints surely rule a suspect out. scratch.subset has the included terms."""
     subset, slots = tree.scratch.subset, tree.scratch.suspects[suspect]
-    if breaks_sign(tree.box, tree, node, slots, terms):
-        return False
     for i in range(terms):
         subset[node.index[TERM, slots[i]]] = True
     allowed = obeys(tree.rules, subset, tree.bench.paid)

@@ -20,8 +20,10 @@ OUT_COST, IN_COST, MERIT = range(3)
 VECTOR, IMAGE, NORM = range(3, 6)
 # Within one screen of the leaves. The first three have a row for each of four picks at a time.
 SLOPE, ROW, LEFT, DIAGONALS = range(6, 22, 4)  # the last, for each of Scratch.minors
-UNSHIFTED = DIAGONALS + MAX_LEAF_TERMS  # column 0 of the Gram matrix, before any multipliers
-_LINES = UNSHIFTED + 1
+SIGN = (
+    DIAGONALS + MAX_LEAF_TERMS
+)  # that each coefficient must have, or 0, times its column's length
+_LINES = SIGN + 1
 
 TALLY = np.dtype([("work", "f8"), ("nodes", "i8")])  # work is in rough processor cycles
 
