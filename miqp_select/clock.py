@@ -5,21 +5,17 @@ import time
 
 class _Clock:
     def __init__(self) -> None:
-        self._paused_for = self._paused_at = 0.0
-        self._pauses = 0  # they nest, but never overlap: Numba compiles under one lock
+        self._paused_for, self._paused_at = 0.0, 0.0
 
     def __call__(self) -> float:
-        return (self._paused_at if self._pauses else time.perf_counter()) - self._paused_for
+        return (self._paused_at or time.perf_counter()) - self._paused_for
 
     def pause(self) -> None:
-        if not self._pauses:
-            self._paused_at = time.perf_counter()
-        self._pauses += 1
+        self._paused_at = time.perf_counter()
 
     def resume(self) -> None:
-        if self._pauses == 1:
-            self._paused_for += time.perf_counter() - self._paused_at
-        self._pauses -= 1
+        self._paused_for += time.perf_counter() - self._paused_at
+        self._paused_at = 0.0
 
 
 clock = _Clock()

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -51,6 +52,14 @@ def small(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
 
 
+def folded(function: Function) -> Function:
+    """Paste a thin kernel into its callers before they are compiled.
+
+    Every kernel is optimised again with all that it calls, so each level of calls adds to the wait.
+    """
+    return cast(Function, numba.njit(inline="always", **_FLAGS)(function))
+
+
 def operation(default: Function) -> Function:
     """A kernel whose code depends on the class of its first argument, a named tuple or None.
 
@@ -97,18 +106,26 @@ def entry(function: Function) -> Function:
 class _Compilations(event.Listener):
     """Announces the first compilation, and stops the clock for each."""
 
-    announced = False
+    announced, depth, collects = False, 0, False
 
     def on_start(self, event: Any) -> None:
         if self._is_ours(event):
             if not self.announced:
                 self.announced = True
                 print("miqp-select: compiling the solver, once only...", file=sys.stderr)
-            clock.pause()
+            if not self.depth:  # they nest, but never overlap: Numba compiles under one lock
+                self.collects = gc.isenabled()
+                gc.disable()  # which would take a tenth of the time, and find little
+                clock.pause()
+            self.depth += 1
 
     def on_end(self, event: Any) -> None:
         if self._is_ours(event):
-            clock.resume()
+            self.depth -= 1
+            if not self.depth:
+                clock.resume()
+                if self.collects:
+                    gc.enable()
 
     @staticmethod
     def _is_ours(event: Any) -> bool:

@@ -4,6 +4,7 @@ Numba spreads a tuple of arrays over hundreds of arguments at every call, which 
 small node's arithmetic and doubles the time to compile.
 """
 
+import hashlib
 from typing import Any
 
 from numba import types
@@ -21,7 +22,8 @@ class _Reference(types.Type):
 
     @property
     def mangling_args(self) -> Any:
-        return f"Reference{self.target.instance_class.__name__}", ()
+        # Symbols from different processes' caches meet in one linker, so each type needs its own.
+        return f"Reference{hashlib.sha256(self.name.encode()).hexdigest()[:12]}", ()
 
 
 @register_model(_Reference)

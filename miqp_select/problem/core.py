@@ -14,7 +14,7 @@ from miqp_select.losses.base import Loss
 from miqp_select.options import Settings
 from miqp_select.problem.ranking import Field, rank_by
 from miqp_select.problem.restrictions import Constraints
-from miqp_select.search.box import Box
+from miqp_select.search.box import UNSEEN, Box
 from miqp_select.search.fitting import Bench
 from miqp_select.search.pool import Scores
 from miqp_select.search.rules import Rules
@@ -37,6 +37,9 @@ class Scorer(NamedTuple):
         if self.bounds is not None:
             rank = loss.basis.rank + 1 if searching else 0
             box = Box.of(self.bounds[0], self.bounds[1], self.strict, loss.included, rank)
+        elif len(self.rules.budgets):
+            endless = np.full(loss.space.starts[-1], np.inf)
+            box = Box.of(-endless, endless, True, UNSEEN, 0)
         bench = Bench.of(loss.space, loss.bench_rows, self.rules.costs.shape[1])
         return loss.kernel(searching), loss.space, self.rules, box, bench
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.numerics import simd
-from miqp_select.numerics.compiling import kernel, operation, provide, small
+from miqp_select.numerics.compiling import folded, kernel, operation, provide, small
 from miqp_select.numerics.dense import sum_squares
 from miqp_select.search.fitting import Bench, admit, orthogonalise
 from miqp_select.search.rules import Rules, obeys
@@ -20,7 +20,7 @@ _HELD, _TRIED = 1, 2  # bits of Box.marks
 
 
 class Box(NamedTuple):
-    """Bounds by column, which hold while the column is used. Where there are none, it is None."""
+    """Bounds by column, which hold while the column is used. With no budget either, it is None."""
 
     lower: Floats
     upper: Floats
@@ -48,7 +48,7 @@ class Box(NamedTuple):
         return cls(lower, upper, strict, included, marks, *room)
 
 
-@kernel
+@folded
 def fit_subset(space: Space, rules: Rules, box: Box | None, subset: Mask, bench: Bench) -> int:
     """The rank, or -1 if the subset is not eligible. Its coefficients are in bench.fit, and its
     residuals in place 0 of bench.data."""

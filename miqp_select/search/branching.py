@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.numerics.dense import clear_row, column_norms
 from miqp_select.numerics.simd import LANES, at, first_lanes, load, spread, store, total
 from miqp_select.search import seam
@@ -16,7 +16,7 @@ from miqp_select.search.space import FREE
 from miqp_select.search.tree import Tree
 
 
-@small
+@folded
 def choose_term(tree: Tree, node: Node) -> int:
     info, merits = node.info, tree.scratch.lines
     if not info.loaded and info.trouble >= 0 and node.index[STATE, info.trouble] == FREE:

@@ -8,10 +8,12 @@ the allowance to q.
 """
 
 import math
+from typing import Any
 
 from miqp_select.arrays import Ints
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import kernel, operation, provide, small
 from miqp_select.numerics.dense import set_row, times_symmetric
+from miqp_select.search.box import Box
 from miqp_select.search.node import (
     COLUMN,
     FIT,
@@ -26,13 +28,44 @@ from miqp_select.search.node import (
     Node,
     flush,
 )
-from miqp_select.search.rules import Rules, mark_items
+from miqp_select.search.rules import Rules, follow_budgets, mark_items
 from miqp_select.search.scratch import IMAGE, NORM, VECTOR, Scratch
 from miqp_select.search.space import FREE, IN, OUT
 
 # These affect only speed. A rate is measured by the surcharge of a term of average cost.
 _FIRST_RATE, _MOST_RATE = 0.2, 100.0
 _STEP = 1.0  # the power of (spent / left) by which a rate moves
+
+
+Tree = Any  # tree.Tree
+
+
+# A problem with budgets always has a Box, so that problems with neither need not compile these.
+@operation
+def spend(box: Box | None, tree: Tree, node: Node) -> None:
+    """Exclude what the budgets cannot pay for, and count what they can."""
+
+
+@operation
+def reprice(box: Box | None, tree: Tree, node: Node, tunes: bool) -> None:
+    """Set the surcharges: straight after a load, or else after tuning the rates."""
+
+
+def _spend(box: Box, tree: Tree, node: Node) -> None:
+    rules, scratch = tree.rules, tree.scratch
+    if len(rules.budgets):
+        own = scratch.lines[VECTOR]
+        node.info.affordable = follow_budgets(rules, node.index[STATE], tree.bench.paid, own)
+        scratch.tally[0].work += 40 * len(scratch.subset) * len(rules.budgets)
+
+
+def _reprice(box: Box, tree: Tree, node: Node, tunes: bool) -> None:
+    rules, scratch, paid = tree.rules, tree.scratch, tree.bench.paid
+    if len(rules.budgets) and (not tunes or tune_rates(rules, node, scratch, paid)):
+        set_surcharges(tree.space.starts, rules, node, scratch, paid)
+
+
+provide(Box, spend=_spend, reprice=_reprice)
 
 
 @kernel

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.numerics.dense import copy, eliminate_by, project, sum_squares
 from miqp_select.numerics.simd import at
 from miqp_select.search.box_multipliers import track
+from miqp_select.search.budget_prices import spend
 from miqp_select.search.fitting import orthogonalise
 from miqp_select.search.node import (
     BASIS,
@@ -19,7 +20,7 @@ from miqp_select.search.node import (
     doubtful,
     vacate,
 )
-from miqp_select.search.rules import follow_budgets, follow_clauses
+from miqp_select.search.rules import follow_clauses
 from miqp_select.search.scratch import VECTOR
 from miqp_select.search.seam import included_loss
 from miqp_select.search.space import IN, OUT, Space
@@ -51,11 +52,7 @@ def settle(tree: Tree, node: Node) -> bool:
         if not follow_clauses(rules, 2 * terms, state):
             return False
     while True:
-        if len(rules.budgets):
-            info.affordable = follow_budgets(
-                rules, state, tree.bench.paid, tree.scratch.lines[VECTOR]
-            )
-            tree.scratch.tally[0].work += 40 * terms * len(rules.budgets)
+        spend(tree.box, tree, node)
         free = info.free
         for wanted in (OUT, IN):  # exclusions first leave less to project
             for slot in range(info.width - 1, 0, -1):
@@ -76,7 +73,7 @@ def settle(tree: Tree, node: Node) -> bool:
     return True
 
 
-@small
+@folded
 def remove(tree: Tree, node: Node, term: int, included: bool) -> bool:
     """Take a term out of the free slots. False if no eligible subset can include it here."""
     space, info, rank = tree.space, node.info, node.info.rank
@@ -100,7 +97,7 @@ def remove(tree: Tree, node: Node, term: int, included: bool) -> bool:
     return not included or info.rank > rank or may_idle
 
 
-@small
+@folded
 def project_out(tree: Tree, node: Node, column: int) -> bool:
     """Fit the column that `vacate` left just past the last slot. False if it is undetermined."""
     space, info, rows = tree.space, node.info, len(tree.space.data)

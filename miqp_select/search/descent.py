@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miqp_select.numerics.compiling import entry, kernel, small
+from miqp_select.numerics.compiling import entry, folded, kernel, small
 from miqp_select.numerics.reference import refer
 from miqp_select.numerics.simd import at
 from miqp_select.search import seam, signed_leaves  # noqa: F401  (it provides an operation)
@@ -52,7 +52,7 @@ def descend(whole: Tree, nodes: Node) -> int:
     return depth + 1
 
 
-@small
+@folded
 def examine(tree: Tree, node: Node) -> int:
     """Tighten the node's bound and decide what it can. Returns CLOSED, SPLIT or a term."""
     loss, info = tree.loss, node.info

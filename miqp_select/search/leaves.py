@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats
-from miqp_select.numerics.compiling import kernel, operation, small
+from miqp_select.numerics.compiling import folded, kernel, operation, small
 from miqp_select.numerics.dense import clear_row, multiply, rounding, set_row
 from miqp_select.numerics.simd import (
     LANES,
@@ -102,7 +102,7 @@ def cutoff_for(tree: Tree, node: Node, terms: int) -> float:
     return limit
 
 
-@small
+@folded
 def offer_suspects(tree: Tree, node: Node, count: int, terms: int) -> bool:
     for i in range(count):
         offer(tree, node, tree.scratch.suspects[i], terms)

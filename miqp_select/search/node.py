@@ -6,12 +6,11 @@ place, so the free columns always fill slots 1 to width - 1.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
 from miqp_select.numerics import simd
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.numerics.dense import BATCH, apply_waiting, copy
 from miqp_select.numerics.reference import refer
 from miqp_select.search.space import Space
@@ -96,7 +95,7 @@ def allocate(
     )
 
 
-@numba.njit(inline="always")  # so that the reference lives in the caller
+@folded  # so that the reference lives in the caller
 def node_at(stack: Node, depth: int) -> Node:
     node = Node(
         stack.data[depth],

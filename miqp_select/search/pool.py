@@ -7,6 +7,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.numerics.compiling import entry, kernel, small
 from miqp_select.numerics.reference import refer
+from miqp_select.numerics.simd import at
 from miqp_select.search.space import Ranking
 
 # Keys this close are tied. The search visits ties rather than pruning them, and a fixed rule
@@ -86,6 +87,16 @@ def order(subset: Mask, other: Mask) -> int:
 
 
 @kernel
+def first_from(keys: Floats, least: float) -> int:
+    """The first place whose key is at least that, by bisection."""
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if keys[middle] < least else (low, middle)
+    return low
+
+
+@kernel
 def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int, fit: Floats) -> None:
     terms, scores = count(subset), pool.scores
     size = terms if ranking.counts_terms else rank
@@ -98,20 +109,26 @@ def insert(pool: Pool, ranking: Ranking, subset: Mask, loss: float, rank: int, f
     if not key < np.inf:
         return
     keys, rows = pool.keys[ranking.lists[size]], pool.rows[ranking.lists[size]]
-    place = len(keys)
-    for i in range(len(keys) - 1, -1, -1):
-        if key * (1 - TIE) > keys[i]:
+    place = first_from(keys, key * (1 - 3 * TIE))  # ties can be out of order by a little
+    while place < len(keys) and keys[place] * (1 - TIE) <= key:  # the ties
+        tied = keys[place] >= key * (1 - TIE)
+        precedence = order(subset, scores.subsets[rows[place]]) if tied else 1
+        if precedence < 0:
             break
-        precedence = -1 if key < keys[i] * (1 - TIE) else order(subset, scores.subsets[rows[i]])
         if precedence == 0:
             return
-        if precedence < 0:
-            place = i
+        place += 1
+    for i in range(place, len(keys)):  # it may be among the ties already, out of its turn
+        if keys[i] * (1 - TIE) > key:
+            break
+        if order(subset, scores.subsets[rows[i]]) == 0:
+            return
     if place == len(keys):
         return
-    row = rows[-1]
-    for i in range(len(keys) - 1, place, -1):
-        keys[i], rows[i] = keys[i - 1], rows[i - 1]
+    last = min(first_from(keys, np.inf), len(keys) - 1)
+    row = rows[last]
+    for i in range(last, place, -1):
+        keys[i], rows[i] = at(keys, (i - 1,)), at(rows, (i - 1,))
     keys[place], rows[place], scores.losses[row], scores.ranks[row] = key, row, loss, rank
     for term in range(len(subset)):
         scores.subsets[row, term] = subset[term]

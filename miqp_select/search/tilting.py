@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from miqp_select.arrays import Floats
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.search.box_multipliers import restore_multipliers, tune_multipliers
 from miqp_select.search.branching import rate_columns
-from miqp_select.search.budget_prices import set_surcharges, tune_rates
+from miqp_select.search.budget_prices import reprice
 from miqp_select.search.node import Node
 from miqp_select.search.sizes import band_end, choose_price, target
 from miqp_select.search.tilt import height, load_easing, price_terms, sweep
@@ -19,19 +19,18 @@ _FAST = 0.15  # sweeps go on while each closes this share of the shortfall that 
 _BARRIER_BY_PRICE, _BARRIER_BY_SHORTFALL = 0.04, 0.4
 
 
-@small
+@folded
 def load_tilted(tree: Tree, node: Node, gram: Floats, width: int) -> None:
     """`tilt.load_easing`, with what the node has learnt of the constraints."""
     if load_easing(tree.space.starts, gram, width, node, tree.scratch):
         restore_constraints(tree, node)
 
 
-@small
+@folded
 def restore_constraints(tree: Tree, node: Node) -> None:
     """For straight after `tilt.load_quadratic`."""
     restore_multipliers(tree.box, tree, node)
-    if len(tree.rules.budgets):
-        set_surcharges(tree.space.starts, tree.rules, node, tree.scratch, tree.bench.paid)
+    reprice(tree.box, tree, node, False)
 
 
 @kernel
@@ -56,8 +55,8 @@ def improve_tilt(loss: Any, tree: Tree, node: Node, short: float, before: float)
     info, t = node.info, choose_price(tree, node, band_end(tree, node))
     if not (info.sweeps > 0 or before - short > _FAST * short) or t <= 0:
         return False
-    if len(tree.rules.budgets) and tune_rates(tree.rules, node, tree.scratch, tree.bench.paid):
-        set_surcharges(tree.space.starts, tree.rules, node, tree.scratch, tree.bench.paid)
+    if len(tree.rules.budgets):
+        reprice(tree.box, tree, node, True)
         t = choose_price(tree, node, band_end(tree, node))
     spread = _BARRIER_BY_SHORTFALL * min(short, 100 * t * t) / info.width
     sweep(tree.space.starts, node, tree.scratch, t, _BARRIER_BY_PRICE * t * t + spread)

@@ -86,7 +86,7 @@ def _allocate(instance: Instance, descends: bool) -> layout.Node:
     (loss, rules, bounds, _), ranking = instance
     width, (rows, length) = int(loss.space.starts[-1]), loss.memory
     tracked = 0 if bounds is None else loss.basis.rank + 1
-    multipliers = max(width * (bounds is not None), len(rules.budgets))
+    multipliers = max(width, len(rules.budgets)) * (bounds is not None or len(rules.budgets) > 0)
     floats = (width + 16) * (width + len(loss.space.data) + tracked + 64) + rows * length
     depth = max(min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4), 3) if descends else 2
     return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
