@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 from miqp_select.clock import clock
@@ -42,14 +43,28 @@ _DIGEST = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hex
 _PROVIDED: dict[tuple[type | None, str], Callable[..., Any]] = {}
 
 
+class _Unoptimised(Compiler):
+    """Numba optimises each function together with all that it calls, so a kernel that is eight
+    calls deep is optimised eight times. Once, as part of its entry, is enough. The method that is
+    switched off here is private: if Numba renames it, compiling only takes longer."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        library = self.state.library = self.state.targetctx.codegen().create_library("inner")
+        library._optimize_final_module = lambda: None
+
+
+_INNER: Any = _FLAGS | {"no_cpython_wrapper": True, "pipeline_class": _Unoptimised}
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, register_jitable(forceinline=False, **_FLAGS)(function))
+    return cast(Function, register_jitable(forceinline=False, **_INNER)(function))
 
 
 def small(function: Function) -> Function:
     """Compile a kernel into each of its callers."""
-    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_INNER)(function))
 
 
 def folded(function: Function) -> Function:
@@ -71,8 +86,7 @@ def operation(default: Function) -> Function:
         kind = getattr(getattr(owner, "target", None), "instance_class", None)
         return _PROVIDED.get((kind, default.__name__), default)
 
-    flags: Any = _FLAGS | {"no_cpython_wrapper": True}
-    overload(default, jit_options=flags, strict=False)(choose)
+    overload(default, jit_options=_INNER, strict=False)(choose)
     return default
 
 
