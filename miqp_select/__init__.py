@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from miqp_select.api import best_subset_path as best_subset_path
     from miqp_select.errors import InputError as InputError
     from miqp_select.errors import NotProvenWarning as NotProvenWarning
+    from miqp_select.estimators import BestSubsetClassifier as BestSubsetClassifier
     from miqp_select.estimators import BestSubsetCV as BestSubsetCV
     from miqp_select.estimators import BestSubsetRegressor as BestSubsetRegressor
     from miqp_select.evaluation.comparison import compare as compare
@@ -40,6 +41,7 @@ _HOMES = {
     "best_subset_cv": "evaluation.cross_validation",
     "InputError": "errors",
     "NotProvenWarning": "errors",
+    "BestSubsetClassifier": "estimators",
     "BestSubsetCV": "estimators",
     "BestSubsetRegressor": "estimators",
     "split_inference": "evaluation.inference",

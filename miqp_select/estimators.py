@@ -1,16 +1,16 @@
-"""scikit-learn estimators: regressors, and feature selectors too."""
+"""scikit-learn estimators: regressors and a classifier, which are feature selectors too."""
 
-import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from miqp_select.arrays import Floats, Mask
@@ -26,7 +26,6 @@ from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.terms import build_design
 from miqp_select.terms.coding import TermCoding
 from miqp_select.terms.expressions import sources
-from miqp_select.terms.values import MAX_CELLS
 
 _NOT_OPTIONS = {
     "weights": "Pass sample_weight to fit.",
@@ -34,18 +33,19 @@ _NOT_OPTIONS = {
 }
 
 
-class _Base(RegressorMixin, SelectorMixin, BaseEstimator):
+class _Base(SelectorMixin, BaseEstimator):
     _arguments: ClassVar[type[Record]]
+    intercept_: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self._imputes
         return tags
 
-    def predict(self, X: Any) -> Floats:
+    def _predicted(self, X: Any, linear: bool) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, skip_check_array=_is_frame(X), **self._accepted)
-        predicted = self.result_.predict(_dense(X))
+        predicted = self.result_.predict(X, linear=linear)
         if np.isnan(predicted).any():
             raise InputError(
                 say(
@@ -95,10 +95,18 @@ class _Base(RegressorMixin, SelectorMixin, BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
             y = y if np.ndim(y) == 1 else column_or_1d(y, warn=True)
         else:
-            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **self._accepted)
+            wanted = {"y_numeric": is_regressor(self), "ensure_min_samples": 2} | self._accepted
+            X, y = validate_data(self, X, y, **wanted)
         if sample_weight is not None:
             _check_counts(np.asarray(sample_weight), str(given["weight_type"]))
-        return _dense(X), y, given | {"weights": sample_weight}
+        return X, y, given | {"weights": sample_weight}
+
+    def _search(self, X: Any, y: Any, given: dict[str, Any]) -> Self:
+        began, options = clock(), Options.parse(**given)
+        problem = build_problem(build_design(X, y, options), options.settings, sparse_default=True)
+        result = solve(problem, options.settings, began)
+        warn_unless_proven(result)
+        return self._keep(result)
 
     def _keep(self, result: Result) -> Self:
         self.result_, self.coef_, self.intercept_ = result, result.coef.copy(), result.intercept
@@ -113,8 +121,18 @@ class _Base(RegressorMixin, SelectorMixin, BaseEstimator):
         return self.support_
 
 
-class BestSubsetRegressor(_Base):
-    """Least squares on the proven best subset of the features.
+class _Regressor(RegressorMixin, _Base):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = str(self.family) != "gaussian"
+        return tags
+
+    def predict(self, X: Any) -> Floats:
+        return self._predicted(X, linear=False)
+
+
+class BestSubsetRegressor(_Regressor):
+    """Least squares, or another `family`, on the proven best subset of the features.
 
     The arguments are the options of `best_subset`, and each can be grid-searched. With neither
     `k` nor `criterion` it minimises BIC; if the columns could fit every row exactly, it minimises
@@ -132,15 +150,62 @@ class BestSubsetRegressor(_Base):
         """Keep the options, which `fit` checks."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._search(*self._inputs(X, y, sample_weight))
+
+
+class BestSubsetClassifier(ClassifierMixin, _Base):
+    """Logistic regression for two classes, on the proven best subset of the features.
+
+    It is BestSubsetRegressor with family="binomial", whose event is `classes_[1]`. With `k` alone
+    it minimises the deviance. As in scikit-learn's other linear classifiers, `coef_` has one row.
+    """
+
+    _arguments = calls.Classifier
+
+    @stores(calls.Classifier)
+    def __init__(self) -> None:
+        """Keep the options, which `fit` checks."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, given = self._inputs(X, y, sample_weight)
-        began, options = clock(), Options.parse(**given)
-        problem = build_problem(build_design(X, y, options), options.settings, sparse_default=True)
-        result = solve(problem, options.settings, began)
-        warn_unless_proven(result)
-        return self._keep(result)
+        if given.keys() & {"family", "event"}:
+            raise InputError(
+                "options cannot set the family or the event. The event is classes_[1]."
+            )
+        check_classification_targets(y)
+        classes = np.unique(y)
+        if len(classes) != 2:
+            found = "1 class" if len(classes) == 1 else f"{len(classes):,} classes"
+            raise InputError(
+                f"Only binary classification is supported, and y has {found}. For more than two, "
+                "use sklearn.multiclass.OneVsRestClassifier."
+            )
+        self._search(X, y == classes[1], given | {"family": "binomial"})
+        self.classes_, self.coef_ = classes, self.coef_[None]
+        self.intercept_ = np.array([self.intercept_])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of `classes_[1]`."""
+        return self._predicted(X, linear=True)
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.asarray(expit(np.outer(self.decision_function(X), [-1, 1])))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return -np.logaddexp(0, np.outer(self.decision_function(X), [1, -1]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_event = self.decision_function(X) > 0
+        return self.classes_[is_event.astype(int)]
 
 
-class BestSubsetCV(_Base):
+class BestSubsetCV(_Regressor):
     """The best subset of the size that cross-validation chooses, as in `best_subset_cv`.
 
     `cv` is that function's `folds`, and `groups` in `fit` is its `row_groups`. The rest is as in
@@ -164,18 +229,6 @@ class BestSubsetCV(_Base):
 
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns")
-
-
-def _dense(X: Any) -> Any:
-    """The search works on dense columns."""
-    if not issparse(X):
-        return X
-    if math.prod(X.shape) > MAX_CELLS:
-        raise InputError(
-            f"The sparse X has {X.shape[0]:,} rows and {X.shape[1]:,} columns, and the limit is "
-            f"{MAX_CELLS:,} cells. Use fewer columns, as by merging rare levels."
-        )
-    return X.toarray()
 
 
 def _check_counts(weights: np.ndarray, weight_type: str) -> None:

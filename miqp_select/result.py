@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from miqp_select import families
 from miqp_select.arrays import Floats, Mask
 from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Schema
@@ -49,6 +50,11 @@ def label(criterion: Criterion) -> str:
     return f"criterion with penalty {criterion:g}"
 
 
+def training_loss(schema: Schema) -> str:
+    """The name of what a Result's `rss` holds."""
+    return "rss" if schema.family == "gaussian" else "deviance"
+
+
 class Shown:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -83,6 +89,9 @@ class Result(Shown):
     notes: tuple[str, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
     held_out_errors: tuple[float, ...] = ()  # in order, for prediction intervals
+    # For logistic and Poisson models, whose `rss` is the deviance and `test_mse` its mean.
+    pearson: float | None = None  # the sum of the squared Pearson residuals
+    diverging_columns: tuple[str, ...] = ()  # with "(intercept)" if that diverges too
 
     def __post_init__(self) -> None:
         self.subset.setflags(write=False)
@@ -128,13 +137,35 @@ class Result(Shown):
         """The `n_best` best subsets, this one first."""
         return (self, *self.runners_up)
 
-    def predict(self, data: Any, *, offset: Any = None) -> Floats:
-        """One prediction for each row. A frame needs only the selected terms' columns, and the
-        offset's. An offset that the fit was given as a vector is needed here too."""
+    @property
+    def deviance(self) -> float:
+        """Under separation, its infimum. For least squares it is the RSS."""
+        return self.rss
+
+    @property
+    def dispersion(self) -> float | None:
+        """For counts, Pearson's statistic over the residual degrees of freedom."""
+        spare = self.criteria.n - self.df - self.schema.intercept
+        if self.pearson is None or self.schema.family == "binomial" or spare <= 0:
+            return None
+        return self.pearson / spare
+
+    @property
+    def diverging(self) -> tuple[str, ...]:
+        """The terms that separate the response, so that a coefficient has no finite estimate."""
+        schema, found = self.schema, set(self.diverging_columns)
+        terms = (schema.terms[term] for term in np.flatnonzero(self.subset))
+        return tuple(t.name for t in terms if found & {schema.columns[j] for j in t.columns})
+
+    def predict(self, data: Any, *, offset: Any = None, linear: bool = False) -> Floats:
+        """The mean response for each row, or with `linear` its linear predictor. A frame needs
+        only the selected terms' columns, and the offset's. An offset that the fit was given as a
+        vector is needed here too."""
         columns, coding = self.used_columns, self.schema.coding
-        linear = self.intercept + coding.encode(data, columns) @ self.coef[columns]
+        predictor = self.intercept + coding.encode(data, columns) @ self.coef[columns]
         offset = coding.offset_of(data, offset)
-        return linear if offset is None else linear + offset
+        predictor = predictor if offset is None else predictor + offset
+        return predictor if linear else families.mean(self.schema.family, predictor)
 
     @property
     def verdict(self) -> str:
@@ -143,14 +174,17 @@ class Result(Shown):
         return f"NOT PROVEN ({self.status}): bound {self.bound:.8g}, gap {100 * self.gap:.3g}%"
 
     def __repr__(self) -> str:
-        penalised = self.criterion == "rss" and dict(self.options).get("ridge")
+        own = training_loss(self.schema)
+        penalised = self.criterion == own and dict(self.options).get("ridge")
         score = f"{'penalised ' if penalised else ''}{label(self.criterion)} {self.objective:.8g}"
         if is_held_out(self.criterion):
             score += " (the selection score, which understates test error)"
-        if self.criterion != "rss" or penalised:
-            score += f", RSS {self.rss:.8g}"
+        if self.criterion != own or penalised:
+            score += f", {label(own)} {self.rss:.8g}"
+        if self.dispersion is not None:
+            score += f", dispersion {self.dispersion:.4g}"
         if self.test_mse is not None:
-            score += f", test MSE {self.test_mse:.8g}"
+            score += f", test {'MSE' if own == 'rss' else 'mean deviance'} {self.test_mse:.8g}"
         lines = [
             f"{self.size} of {len(self.schema.terms)} terms, {self.verdict}",
             score,
@@ -252,16 +286,16 @@ class Path(Shown):
         """One row a size: the criteria, which of them pick that size, the status and the terms."""
         import pandas as pd
 
-        fits, first = list(self), self.fits[0]
+        fits, first, own = list(self), self.fits[0], training_loss(self.fits[0].schema)
         table = pd.DataFrame(
-            {"df": [fit.df for fit in fits], "rss": [fit.rss for fit in fits]},
+            {"df": [fit.df for fit in fits], own: [fit.rss for fit in fits]},
             index=pd.Index([fit.size for fit in fits], name="size"),
         )
         for name in self.criteria:
-            keys = first.criteria.key(name, table["rss"].to_numpy(), table["df"].to_numpy())
+            keys = first.criteria.key(name, table[own].to_numpy(), table["df"].to_numpy())
             table[name] = np.where(np.isfinite(keys), first.criteria.from_key(name, keys), np.nan)
         if not self.criteria:
-            name = "selection_score" if is_held_out(first.criterion) else "penalised_rss"
+            name = "selection_score" if is_held_out(first.criterion) else f"penalised_{own}"
             table[name] = [fit.objective for fit in fits]
         if first.test_mse is not None:
             table["test_mse"] = [fit.test_mse for fit in fits]

@@ -15,9 +15,9 @@ import miqp_select
 ROOT = Path(miqp_select.__file__).parent
 LAYERS = """
     __main__ __init__ cli reporting estimators storage datasets api evaluation forecasting
-    extraction rivals model solvers heuristics solvers.outcome solvers.run problem losses.holdout
-    losses.folds losses.least_squares losses.base terms basis result losses workers progress splits
-    options design criteria search numerics clock files errors arrays
+    extraction rivals model solvers heuristics solvers.outcome solvers.run problem losses.glm
+    losses.holdout losses.folds losses.least_squares losses.base terms basis result losses workers
+    progress splits options design criteria families search numerics clock files errors arrays
 """.split()  # noqa: SIM905
 
 

@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 
 import miqp_select
-from benchmarks.campaign.oracle import Table, exhaust
+from benchmarks.campaign import likelihoods, oracle
+from benchmarks.campaign.oracle import Table
 from benchmarks.campaign.problems import Case
 from miqp_select.solvers.native import driver, subtrees
 
 # Small problems would otherwise be settled by the warm start and one screen of the leaves.
 MODES = ("default", "bad start", "bounds only", "threads", "early stop", "gap")
-_FAIR_REFUSALS = ("include:", "cannot judge", "must be in the model", "Cp estimates")
+_FAIR_REFUSALS = ("include:", "cannot judge", "must be in the model", "with every term")
+
+
+def exhaust(case: Case, tolerance: float) -> Table:
+    return (likelihoods if "family" in case.options else oracle).exhaust(case, tolerance)
 
 
 def check(case: Case, solver: str = "native", mode: str = "default") -> str:

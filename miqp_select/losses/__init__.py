@@ -19,6 +19,7 @@ class Entry(NamedTuple):
 
 # By the name that results give as their `criterion`. The first that applies is used.
 LOSSES = {
+    "deviance": Entry("deviance", "glm", lambda s: s.family != "gaussian"),
     "validation": Entry("validation MSE", "holdout", lambda s: s.on_validation, True),
     "press": Entry("leave-one-out MSE", "folds", lambda s: s.minimised() == "press", True),
     "kfold": Entry("K-fold MSE", "folds", lambda s: s.minimised() == "kfold", True),

@@ -21,6 +21,7 @@ class Fits(NamedTuple):
     intercept: Floats
     rss: Floats  # the training loss, with no ridge
     test_mse: Floats | None
+    further: tuple[dict[str, Any], ...] = ()  # for each, other fields of its Result, and notes
 
 
 class Loss(ABC):
@@ -31,9 +32,12 @@ class Loss(ABC):
 
     space: Space  # what the search projects and branches on
     memory = 0, 0  # the rows and the row length of Node.memory
+    keeps_memory = False  # a subtree takes it from one task to the next; at the root it is zeros
     bench_rows = 0  # if it fits on more rows than the space has
     included = UNSEEN  # see search.box
     plain_fits_only = False  # bounds on coefficients rule subsets out, and change no fit
+    sums_in_box = False  # a total of the coefficients needs a Box, even one with no bounds
+    may_saturate = False  # a criterion can judge a model that fits every row exactly
     prices_moves = False  # `local_rows` gives the loss itself, not just a guide to it
     quick_below = 0  # up to this many terms, a search takes less time than a warm start
 

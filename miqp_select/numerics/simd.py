@@ -151,12 +151,44 @@ def lesser(_: Any, new: Any, old: Any) -> Any:
 
 @_typed
 def greater(_: Any, new: Any, old: Any) -> Any:
-    """The lane-wise maximum. It keeps `old` where `new` is NaN."""
+    """The lane-wise maximum. It keeps `old`, which may be a float, where `new` is NaN."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        values = values[0], _spread(builder, values[1])
         return builder.select(builder.fcmp_ordered(">", *values), *values)
 
     return _VECTOR(new, old), build
+
+
+@_typed
+def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lane by lane. Either choice may be a float."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        positive = builder.fcmp_ordered(">", values[0], _IR(None))
+        return builder.select(positive, *(_spread(builder, value) for value in values[1:]))
+
+    return _VECTOR(test, chosen, otherwise), build
+
+
+@_typed
+def root(_: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = ir.FunctionType(_IR, [_IR]), f"llvm.sqrt.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return _VECTOR(vector), build
+
+
+@_typed
+def as_exponent(_: Any, vector: Any) -> Any:
+    """The floats whose exponent fields are these floats' lowest bits."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(64), LANES)
+        return builder.bitcast(builder.shl(builder.bitcast(values[0], bits), bits(52)), _IR)
+
+    return _VECTOR(vector), build
 
 
 @_typed
@@ -180,6 +212,20 @@ def total(_: Any, vector: Any) -> Any:
         return parts[0]
 
     return types.float64(vector), build
+
+
+@_typed
+def totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """The four vectors' sums in the first four lanes, and then zeros."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def fold(left: Any, right: Any) -> Any:
+            picks = (ir.VectorType(_INDEX, LANES)(list(range(i, 2 * LANES, 2))) for i in (0, 1))
+            return builder.fadd(*(builder.shuffle_vector(left, right, own) for own in picks))
+
+        return fold(fold(fold(*values[:2]), fold(*values[2:])), _IR(None))
+
+    return _VECTOR(first, second, third, fourth), build
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:

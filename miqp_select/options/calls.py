@@ -260,7 +260,6 @@ class _Estimator(
 ):
     """The rows and their weights go to `fit`, and none may be dropped."""
 
-    family: Family = as_in(EveryOption, "family")
     offset: str | None = option(None, "A column that is added to the linear predictor.")
     missing: Literal["raise", "impute"] | None = option(
         None, "Whether a missing value is an error (the default), or is imputed."
@@ -277,15 +276,17 @@ class _Size(Record, kw_only=False):
     k: int | None = as_in(SizeOption, "k")
 
 
-class Regressor(
-    _Size,
-    CriterionOptions,
-    CriterionConstants,
-    ValidationOption,
-    WithinOption,
-    _Estimator,
-    SearchOptions,
+class _Family(Record):
+    family: Family = as_in(EveryOption, "family")
+
+
+class Classifier(
+    _Size, CriterionOptions, CriterionConstants, WithinOption, _Estimator, SearchOptions
 ):
+    pass
+
+
+class Regressor(Classifier, ValidationOption, _Family):
     pass
 
 
@@ -293,5 +294,5 @@ class _MaxSize(Record, kw_only=False):
     max_k: int | None = as_in(MaxSizeOption, "max_k")
 
 
-class RegressorCv(_MaxSize, RuleOption, _Estimator):
+class RegressorCv(_MaxSize, RuleOption, _Family, _Estimator):
     cv: Any = as_in(FoldOptions, "folds")

@@ -201,7 +201,9 @@ class CriterionOptions(Record):
 class CriterionConstants(Record):
     gamma: float = option(1.0, "The γ of EBIC.", number())
     variance: float | None = option(
-        None, "The error variance for Cp. By default the full model's.", number(1e-300)
+        None,
+        "The error variance for Cp, or the quasi-Poisson dispersion. By default the full model's.",
+        number(1e-300),
     )
 
 

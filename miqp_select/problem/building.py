@@ -131,6 +131,8 @@ def _scorer(
         holds = bool((limited & (stays | (constraints.bounds != 0))).any())
         holds = (holds or bool(limited.all(axis=0).any())) and not kind.plain_fits_only
         bounds = kind.scaled_bounds(basis, constraints.bounds)
+    elif constraints.total is not None and kind.sums_in_box:
+        bounds = np.outer([-np.inf, np.inf], np.ones(basis.starts[-1]))
     return Scorer(kind(name, basis, design, settings, holds), rules, bounds, not holds)
 
 

@@ -63,7 +63,7 @@ def forced_by(schema: Schema) -> Mask:
 
 
 def is_crowded(loss: Loss, field: Field) -> bool:
-    return loss.basis.rank > _CROWDED * field.room
+    return loss.basis.rank > _CROWDED * field.room and not loss.may_saturate
 
 
 def sparse_cap(field: Field) -> int:
@@ -94,7 +94,7 @@ def rank_by(
     else:
         _check_criterion_applies(objective, settings, path)
         most = min(int(np.sort(field.widths)[::-1][:max_terms].sum()), rank)
-        if most >= field.room and objective != "cp":
+        if most >= field.room and objective != "cp" and not loss.may_saturate:
             raise saturation(field, objective)
         scale, shift = loss.criteria.key_terms(objective, np.arange(most + 1))
         reach = reach if within is None else loss.criteria.reach(objective, within)

@@ -147,7 +147,8 @@ def lower_cutoffs(pool: Pool, ranking: Ranking) -> None:
         reach = pool.keys[own, 0] * ranking.reach_scale + ranking.reach_shift
         key = min(pool.keys[own, -1], smaller, reach) * (1 + TIE) * (1 - ranking.gap)
         cutoff = (key - ranking.shift[size]) / ranking.scale[size]
-        beatable = cutoff >= ranking.floor and size <= largest
+        cheaper = size > largest and ranking.shift[size] < ranking.shift[largest]
+        beatable = cutoff >= ranking.floor and (size <= largest or cheaper)
         pool.cutoff[size] = min(cutoff, NO_CUTOFF) if beatable else -np.inf
         if len(pool.keys) > 1:  # a path, which ends at its first exact fit
             if scores.losses[pool.rows[own, 0]] <= ranking.floor:

@@ -50,6 +50,8 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             if leads and found[own] < np.inf
         )
         of_signs = tuple(problem.constraints.notes(fits.coef[i])) if leads else ()
+        further = {"notes": (), **(fits.further[i] if fits.further else {})}
+        of_fit = of_signs + further.pop("notes")
         return Result(
             subset=subsets[i],
             coef=fits.coef[i],
@@ -63,8 +65,8 @@ def results(run: Run, solver: str) -> dict[int, Result]:
             test_mse=None if fits.test_mse is None else float(fits.test_mse[i]),
             starts=starts,
             runners_up=runners_up,
-            notes=notes + of_signs + (cap_note(sizes[i], cap, problem.n_terms) if cap else ()),
-            **shared,  # type: ignore[arg-type]
+            notes=notes + of_fit + (cap_note(sizes[i], cap, problem.n_terms) if cap else ()),
+            **shared | further,  # type: ignore[arg-type]
         )
 
     edges = np.searchsorted(lists, np.arange(len(filled) + 1)).tolist()

@@ -36,7 +36,7 @@ def as_array(argument: str, data: Any) -> np.ndarray:
         if math.prod(data.shape) > MAX_CELLS:
             raise InputError(
                 f"{argument} is sparse, with shape {data.shape}. The search needs dense columns, "
-                f"up to {MAX_CELLS:,} cells. Use fewer columns, as by merging rare levels."
+                f"and the limit is {MAX_CELLS:,} cells. Use fewer, as by merging rare levels."
             )
         return np.asarray(data.toarray())
     if isinstance(data, np.ma.MaskedArray):

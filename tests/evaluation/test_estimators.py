@@ -13,14 +13,29 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from miqp_select import InputError, best_subset
-from miqp_select.estimators import BestSubsetCV, BestSubsetRegressor
+from miqp_select.estimators import BestSubsetClassifier, BestSubsetCV, BestSubsetRegressor
 from miqp_select.evaluation.cross_validation import best_subset_cv
 
 
 @pytest.mark.filterwarnings("ignore:No features were selected")
-@parametrize_with_checks([BestSubsetRegressor(), BestSubsetRegressor(k=3), BestSubsetCV()])
+@parametrize_with_checks(
+    [BestSubsetRegressor(), BestSubsetRegressor(k=3), BestSubsetCV(), BestSubsetClassifier()]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_the_classifier_is_the_logistic_search(hitters):
+    X, y = hitters
+    labels = pd.Series(np.where(y > y.median(), "high", "low"), X.index)
+    model, found = (
+        BestSubsetClassifier(3).fit(X, labels),
+        best_subset(X, labels, family="binomial", k=3),
+    )
+    assert model.classes_.tolist() == ["high", "low"]
+    assert tuple(model.get_feature_names_out()) == found.selected
+    assert model.predict_proba(X)[:, 1] == pytest.approx(found.predict(X))
+    assert model.score(X, labels) > 0.8
 
 
 def test_text_columns_and_feature_names(hitters):

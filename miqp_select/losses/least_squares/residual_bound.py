@@ -33,23 +33,29 @@ def worth_loading(tree: Tree, node: Node, rows: int) -> bool:
 @kernel
 def load_residual_bound(tree: Tree, node: Node, first: int, last: int, data: Floats) -> None:
     """From those rows of node.data. `data` is room for a copy of them."""
+    copy(data, node.data[first:], last - first, node.info.width, False)
+    load_rows(tree, node, data, last - first, 1.0)
+
+
+@kernel
+def load_rows(tree: Tree, node: Node, data: Floats, rows: int, unit: float) -> None:
+    """From rows by slot, which it spoils. No sum of their squares is above `unit` times the
+    same sum in node.data."""
     space, ranking, scratch = tree.space, tree.ranking, tree.scratch
-    gram, lines, index = scratch.gram, node.lines, node.index
-    rows, width = last - first, node.info.width
-    copy(data, node.data[first:], rows, width, False)
+    gram, lines, index, width = scratch.gram, node.lines, node.index, node.info.width
     column_norms(lines, SCALE, data, rows, width)
     for j in range(1, width):
         # So that a column is uncharged if there is any doubt that it adds to the rank.
         least = MAX_INFLATION * max(100 * space.tolerance[index[COLUMN, j]], 1e-13)
         if not ranking.counts_terms:
             least = max(least, 1e3 * MAX_INFLATION * node.info.fragility)
-        lines[SCALE, j] = max(lines[SCALE, j], least)
+        lines[SCALE, j] = max(lines[SCALE, j], least * unit)
     node.info.uncharged, found = 0, 1
     while found:
         multiply(gram, data, data, 0, rows, width, True)
         for j in range(1, width):
             gram[j, j] += lines[SCALE, j] == 0
-        found = uncharge(node, scratch, data, rows)
+        found = uncharge(node, scratch, data, rows, ROUNDING_NOISE * unit)
         node.info.uncharged += found
         scratch.tally[0].work += width * (width * (rows + width) / 16 + found * rows)
     for j in range(1, width):
@@ -64,7 +70,7 @@ def load_residual_bound(tree: Tree, node: Node, first: int, last: int, data: Flo
 
 
 @kernel
-def uncharge(node: Node, scratch: Scratch, data: Floats, rows: int) -> int:
+def uncharge(node: Node, scratch: Scratch, data: Floats, rows: int, noise: float) -> int:
     """Project the nearly dependent columns out of `data`, zero them, and count them."""
     inverse, lines, width = node.inverse, node.lines, node.info.width
     copy(inverse, scratch.gram, width, width, True)
@@ -86,6 +92,6 @@ def uncharge(node: Node, scratch: Scratch, data: Floats, rows: int) -> int:
         lines[SCALE, pivot] = 0.0
         for r in range(rows):
             data[r, width], data[r, pivot] = data[r, pivot], 0.0
-        if norm > ROUNDING_NOISE:
+        if norm > noise:
             project(data, rows, rows, width, width, norm)
     return found

@@ -27,6 +27,7 @@ class Subtree(NamedTuple):
     multipliers: Floats  # by column: the tilt, then the loss's own
     bounds: Floats  # by size; infinite for a size that is closed or is another subtree's
     rates: Floats | None = None  # Node.multipliers, which are only a head start
+    memory: Floats | None = None  # Node.memory, likewise, for a loss that keeps it
 
     @classmethod
     def root(cls, problem: Problem, bounds: Floats) -> "Subtree":
@@ -67,15 +68,18 @@ def explore(
     parts = *scorer.parts(searching=True), ranking, own, scratch
     tree, tally = Tree(*parts, float(loss.rows), LEAF_COST, float(budget)), scratch.tally[0]
     while subtrees and tally["work"] <= budget:
-        state, multipliers, bounds, rates = subtrees.pop()
+        state, multipliers, bounds, rates, memory = subtrees.pop()
         stack.info[0], stack.multipliers[0] = 0, 0.0 if rates is None else rates
+        if loss.keeps_memory:
+            stack.memory[0] = 0.0 if memory is None else memory
         stack.index[0, layout.STATE, : len(state)] = state
         stack.lines[0, KEPT_LINES, :width], stack.bounds[0] = multipliers, bounds
         is_root = not (multipliers[0].any() or state.any())
         sweeps = _SWEEPS_TO_RESUME if descends else _SWEEPS_TO_PROBE
         stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else sweeps
         subtrees += [
-            _subtree(stack, level, len(state), width) for level in range(descend(tree, stack))
+            _subtree(stack, level, len(state), width, loss.keeps_memory)
+            for level in range(descend(tree, stack))
         ]
         if not descends:
             break
@@ -92,7 +96,7 @@ def _allocate(instance: Instance, descends: bool) -> layout.Node:
     return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
 
 
-def _subtree(stack: layout.Node, level: int, terms: int, width: int) -> Subtree:
+def _subtree(stack: layout.Node, level: int, terms: int, width: int, keeps: bool) -> Subtree:
     info, index = stack.info[level], stack.index[level]
     slots, sizes = slice(info["width"]), slice(info["low"], info["high"] + 1)
     multipliers, bounds = (
@@ -102,4 +106,5 @@ def _subtree(stack: layout.Node, level: int, terms: int, width: int) -> Subtree:
     multipliers[:, index[layout.COLUMN, slots]] = stack.lines[level, KEPT_LINES, slots]
     bounds[sizes] = stack.bounds[level, sizes]
     state = index[layout.STATE, :terms].copy()
-    return Subtree(state, multipliers, bounds, stack.multipliers[level].copy())
+    memory = stack.memory[level].copy() if keeps else None
+    return Subtree(state, multipliers, bounds, stack.multipliers[level].copy(), memory)
