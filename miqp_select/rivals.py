@@ -91,7 +91,7 @@ def full_ols(call: calls.FullOls) -> RivalResult:
 
 @takes(calls.Shrinking)
 def lasso(call: calls.Shrinking) -> RivalResult:
-    """The lasso on standardised columns.
+    """The lasso on standardised columns, for any family.
 
     Like each shrinkage method, it is tuned on `validation` rows if there are any, and otherwise
     by cross-validation with `folds` and `row_groups`, as in `best_subset_cv`.
@@ -140,6 +140,10 @@ def _walk(method: str, call: calls.Walk, from_full: bool, **levels: float | None
                 raise InputError(say(template, level=Option(name, level), criterion="pvalue"))
         run = _run(call, call.options(criterion=call.criterion))
         return selecting.walk(run, method, from_full=from_full, both_ways=len(levels) == 2)
+    if call.family != "gaussian":
+        template = "{criterion=} uses the F tests of least squares. With {family=}, use {aic}."
+        aic = Option("criterion", "aic")
+        raise InputError(say(template, criterion="pvalue", family=call.family, aic=aic))
     for name in ("validation", "ridge", *CoefficientConstraints.declared):
         if (value := getattr(call, name)) is not None and (name != "ridge" or value):
             raise InputError(

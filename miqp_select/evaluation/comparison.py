@@ -13,9 +13,18 @@ from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
-from miqp_select.evaluation.contest import METHODS, SELECTING, Contest, contest
-from miqp_select.evaluation.held_out import mean_and_error
+from miqp_select.evaluation.contest import (
+    FOR_ANY_FAMILY,
+    METHODS,
+    SELECTING,
+    SHRINKING,
+    Contest,
+    contest,
+)
+from miqp_select.evaluation.held_out import area_under_curve, log_losses, mean_and_error, row_losses
 from miqp_select.evaluation.reports import Report, page
+from miqp_select.heuristics.tuning import check_applies
+from miqp_select.losses import is_held_out
 from miqp_select.options import Options, calls, check_choice, takes
 from miqp_select.result import Result, Status, label
 from miqp_select.splits import Splits, make_splits, sat_out_note
@@ -28,11 +37,12 @@ class Entry(NamedTuple):
     method: str
     result: Result | None  # on all the training rows; None for the user's own estimator
     seconds: float  # for that fit
-    mse: float  # on rows that it did not see
+    mse: float  # on rows that it did not see; see Comparison.measure
     se: float
-    difference: float  # from the exact search's MSE on the same rows
+    difference: float  # from the exact search's error on the same rows
     paired_se: float
     ignores: tuple[str, ...]  # the constraints that it cannot honour
+    auc: float | None = None  # for a yes/no response
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,6 +57,12 @@ class Comparison(Report):
     n_searches: int
     seconds: float
     notes: tuple[str, ...]
+
+    @property
+    def measure(self) -> str:
+        """What the entries' `mse` holds."""
+        family = self.result.schema.family
+        return {"gaussian": "MSE", "binomial": "log loss"}.get(family, "deviance")
 
     def optimisation(self) -> pd.DataFrame:
         """Each selecting method against the exact search, with the same objective and size cap."""
@@ -70,7 +86,9 @@ class Comparison(Report):
         table = pd.DataFrame(self.entries).set_index("method")
         table["size"] = pd.array([fit and fit.size for fit in table["result"]], "Int64")
         table["ignores"] = table["ignores"].map(", ".join)
-        return table[["size", "mse", "se", "difference", "paired_se", "seconds", "ignores"]]
+        auc = ["auc"] * (self.result.schema.family == "binomial")
+        table = table[["size", "mse", "se", "difference", "paired_se", *auc, "seconds", "ignores"]]
+        return table.rename(columns={"mse": self.measure.lower().replace(" ", "_")})
 
     def table(self) -> pd.DataFrame:
         """Both tables in one, with a row for each method."""
@@ -84,7 +102,7 @@ class Comparison(Report):
         if not second["ignores"].any():
             del second["ignores"]
         objective = label(self.result.criterion)
-        if self.result.criterion in ("validation", "press", "kfold"):
+        if is_held_out(self.result.criterion):
             objective += " (a selection score, which understates test error)"
         rows = "the test rows" if self.n_folds is None else f"{self.n_folds} outer folds"
         return page(
@@ -101,15 +119,15 @@ class Comparison(Report):
 def compare(call: calls.Compare) -> Comparison:
     """Run the exact search and its rivals on one problem, given by the options of `best_subset`.
 
-    `methods` names the rivals, and `estimators` adds scikit-learn regressors by name. Prediction
+    `methods` names the rivals, and `estimators` adds scikit-learn estimators by name. Prediction
     is measured on the `test` rows if there are any. Otherwise every method is run afresh in each
     of `outer_folds` (5 by default; given as in `best_subset_cv`, with `row_groups`). Shrinkage
     methods are tuned on the `validation` rows, or else by `inner_folds` folds of their training
     rows. `time_limit` is for the whole.
     """
     options = call.options(time_limit=call.time_limit)
-    methods = METHODS if call.methods is None else call.methods
-    contenders, batch = _contenders(methods, call.estimators or {}), Batch(options.settings)
+    contenders = _contenders(call.methods, call.estimators or {}, call.family)
+    batch = Batch(options.settings)
     design = build_design(call.X, call.y, options)
     if design.test is None:
         splits = make_splits(design, call.outer_folds, call.row_groups, default=5)
@@ -135,7 +153,8 @@ def compare(call: calls.Compare) -> Comparison:
     entries = []
     for name, (mse, se, *paired) in zip(names, np.transpose(scores).tolist(), strict=True):
         (result, _, seconds), ignores = whole.fits[name], _ignored(name, design, options)
-        entries.append(Entry(name, result, seconds, mse, se, paired[0], paired[1], ignores))
+        auc = _auc(folds if splits else [whole], name) if call.family == "binomial" else None
+        entries.append(Entry(name, result, seconds, mse, se, paired[0], paired[1], ignores, auc))
 
     notes = [*whole.exact.notes, *splits.notes]
     notes += sat_out_note(design.schema, (term for part in folds for term in part.sat_out))
@@ -157,7 +176,21 @@ def _row_errors(part: Contest, names: Sequence[str]) -> tuple[Floats, Floats]:
     """Errors by unseen row and then by method, NaN if it failed, and the rows' weights."""
     y = part.unseen.y
     predicted = [part.fits[name].predicted if name in part.fits else y * np.nan for name in names]
-    return ((y - np.array(predicted)) ** 2).T, part.unseen.row_weights
+    family, linear = part.exact.schema.family, np.array(predicted)
+    with np.errstate(invalid="ignore"):
+        errors = log_losses(y, linear) if family == "binomial" else row_losses(family, y, linear)
+    return errors.T, part.unseen.row_weights
+
+
+def _auc(parts: Sequence[Contest], name: str) -> float:
+    """The mean over the parts that have both outcomes."""
+    if any(name not in part.fits for part in parts):
+        return np.nan
+    areas = [
+        area_under_curve(part.unseen.y, part.fits[name].predicted, part.unseen.row_weights)
+        for part in parts
+    ]
+    return float(pd.Series(areas, dtype=float).mean())
 
 
 def _fold_errors(folds: Sequence[Contest], names: Sequence[str]) -> tuple[Floats, Floats]:
@@ -168,11 +201,17 @@ def _fold_errors(folds: Sequence[Contest], names: Sequence[str]) -> tuple[Floats
     return np.array(errors or [np.full(len(names), np.nan)]), np.array(weights or [1.0])
 
 
-def _contenders(methods: Sequence[str], estimators: Mapping[str, Any]) -> dict[str, Any]:
+def _contenders(
+    methods: Sequence[str] | None, estimators: Mapping[str, Any], family: str
+) -> dict[str, Any]:
     """By name, None for one of our methods, or else the user's estimator."""
+    if methods is None:
+        methods = METHODS if family == "gaussian" else FOR_ANY_FAMILY
     methods = [methods] if isinstance(methods, str) else list(methods)
     for method in methods:
         check_choice("methods", method, METHODS)
+        if method in SHRINKING:
+            check_applies(method, family)
     for name, estimator in estimators.items():
         if name in ("exact", *METHODS):
             raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -35,7 +36,7 @@ SELECTING: dict[str, Callable[[Run], RivalResult]] = {
 }
 SHRINKING = ("lasso", "relaxed_lasso", "elastic_net", "ridge", "pcr")
 METHODS = (*SELECTING, *SHRINKING, "full_ols")
-
+FOR_ANY_FAMILY = (*SELECTING, "lasso", "full_ols")
 
 _RIVALS_SHARE = 2 / 3  # of the time. The exact search has the rest, and whatever they leave.
 
@@ -135,9 +136,20 @@ def _predictions(estimator: Any, design: Design, unseen: Sample) -> Floats:
     if weights and not has_fit_parameter(estimator, "sample_weight"):
         template = "Its fit takes no sample_weight. Drop {weights=}, or use one that does."
         raise InputError(say(template))
+    family, X = design.schema.family, unseen.X[:, columns]
+    if family != "gaussian" and train.offset is not None:
+        raise InputError("It cannot be given the offset.")
+    if family == "binomial" and not (
+        hasattr(estimator, "predict_proba") and np.isin(train.y, (0, 1)).all()
+    ):
+        raise InputError("It must be a classifier with predict_proba, and the response 0 or 1.")
     y = train.y if train.offset is None else train.y - train.offset
     fitted = clone(estimator, safe=False).fit(train.X[:, columns], y, **weights)
-    if not len(unseen.y):
+    if not len(X):
         return unseen.y
-    predicted = np.ravel(fitted.predict(unseen.X[:, columns]))
+    if family == "binomial":
+        return logit(np.clip(fitted.predict_proba(X) @ fitted.classes_, 1e-15, 1 - 1e-15))
+    predicted = np.ravel(fitted.predict(X))
+    if family != "gaussian":
+        return np.log(np.maximum(predicted, 1e-300))
     return predicted if unseen.offset is None else predicted + unseen.offset

@@ -37,7 +37,7 @@ class CrossValidation(Report):
     k: int  # the chosen size
     rule: str
     sizes: Ints
-    mse: Floats  # by size
+    mse: Floats  # by size; for logistic and Poisson models, the mean deviance
     se: Floats
     fold_mse: Floats  # by fold, then by size
     proven: Mask  # by size: whether every fold's subset was proven best
@@ -63,11 +63,20 @@ class CrossValidation(Report):
         """The curve at the chosen size. It made the choice, so it understates test error."""
         return float(self.mse[self.k - self.sizes[0]])
 
+    @property
+    def measure(self) -> str:
+        """What `mse` holds."""
+        return "MSE" if self.result.schema.family == "gaussian" else "deviance"
+
     def table(self) -> "pd.DataFrame":
-        """One row a size: the cross-validated MSE and its standard error."""
+        """One row a size: the cross-validated error and its standard error."""
         import pandas as pd
 
-        columns = {"cv_mse": self.mse, "se": self.se, "chosen": self.sizes == self.k}
+        columns = {
+            f"cv_{self.measure.lower()}": self.mse,
+            "se": self.se,
+            "chosen": self.sizes == self.k,
+        }
         if not self.proven.all():
             columns["proven"] = self.proven
         return pd.DataFrame(columns, pd.Index(self.sizes, name="size"))
@@ -76,8 +85,8 @@ class CrossValidation(Report):
         return page(
             f"Size {self.k}, by {len(self.fold_mse)}-fold cross-validation and the "
             f"{self.rule!r} rule; {proof_count(self.n_proven, self.n_searches, self.status)}",
-            f"cross-validated MSE {self.selection_score:.8g} (the selection score, which "
-            "understates test error)",
+            f"cross-validated {self.measure} {self.selection_score:.8g} (the selection score, "
+            "which understates test error)",
             "",
             repr(replace(self.result, starts=())),
         )

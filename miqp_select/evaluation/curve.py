@@ -12,7 +12,7 @@ from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, time_allowed
 from miqp_select.evaluation.calibration import Errors
-from miqp_select.evaluation.held_out import mean_and_error, row_losses
+from miqp_select.evaluation.held_out import linear_predictor, mean_and_error, row_losses
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
 from miqp_select.result import Status
@@ -162,9 +162,10 @@ def _search_fold(
     limit = min(time_allowed(settings), clock() - began + glance)
     path = solve_path(problem, settings.but(time_limit=limit), began)
     fits = [path[k] for k in range(path.first_k, max_k + 1)]
+    losses = (row_losses(settings.family, held.y, linear_predictor(fit, held)) for fit in fits)
     return Fold(
         path.first_k,
-        [float(np.average(row_losses(fit, held), weights=held.weights)) for fit in fits],
+        [float(np.average(own, weights=held.weights)) for own in losses],
         [fit.status == Status.OPTIMAL for fit in fits],
         Errors.of(fits, part, held),
         float(held.row_weights.sum()),

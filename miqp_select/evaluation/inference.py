@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
-from miqp_select.arrays import Floats, Ints
+from miqp_select import families
+from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.basis.reduction import RANK_TOLERANCE, Reduction
 from miqp_select.clock import clock
 from miqp_select.design import Sample
 from miqp_select.errors import InputError, listing, say
 from miqp_select.evaluation.reports import Report, page
+from miqp_select.losses.glm.refit import refit
 from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result
@@ -22,9 +24,11 @@ from miqp_select.terms import build_design
 if TYPE_CHECKING:
     import pandas as pd
 
+_SEPARATED = 1e-7  # a fitted variance below this is that of a row at the edge
+
 
 class TermTest(NamedTuple):
-    """The F test of dropping a whole term."""
+    """The test of dropping a whole term: by F, or by the likelihood ratio, which is `f * df`."""
 
     term: str
     df: int
@@ -34,15 +38,15 @@ class TermTest(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Inference(Report):
-    """Least squares on `rows`, for the terms that `result` chose on the other rows."""
+    """A fit to `rows`, of the terms that `result` chose on the other rows."""
 
     result: Result
     rows: Ints  # positions in the user's data
     names: tuple[str, ...]  # the intercept, if any, and the selected columns
     estimates: Floats  # NaN where these rows do not determine one
     standard_errors: Floats
-    sigma: float
-    df: float  # of the residuals
+    sigma: float  # for other families, the root of the dispersion
+    df: float  # of the residuals; infinite where the dispersion is known
     level: float
     tests: tuple[TermTest, ...]
     notes: tuple[str, ...]
@@ -55,7 +59,7 @@ class Inference(Report):
         margin = stdtrit(self.df, (1 + self.level) / 2) * errors
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
             t = estimates / errors
-        columns = {"estimate": estimates, "se": errors, "t": t}
+        columns = {"estimate": estimates, "se": errors, "z" if np.isinf(self.df) else "t": t}
         columns["p_value"] = 2 * stdtr(self.df, -np.abs(t))
         columns |= {"lower": estimates - margin, "upper": estimates + margin}
         return pd.DataFrame(columns, pd.Index(self.names, name="column"))
@@ -67,10 +71,13 @@ class Inference(Report):
         return pd.DataFrame(self.tests, columns=TermTest._fields).set_index("term")
 
     def __repr__(self) -> str:
+        spread = f"sigma {self.sigma:.6g}"
+        if self.result.schema.family != "gaussian":
+            spread = f"dispersion {self.sigma**2:.6g}"
         return page(
             f"{self.result.size} terms chosen on one part of the rows ({self.result.verdict})",
-            f"Estimates and {100 * self.level:g}% intervals from the other {len(self.rows):,}; "
-            f"sigma {self.sigma:.6g} on {self.df:g} degrees of freedom",
+            f"Estimates and {100 * self.level:g}% intervals from the other {len(self.rows):,}"
+            + ("" if np.isinf(self.df) else f"; {spread} on {self.df:g} degrees of freedom"),
             self.table(),
             notes=self.notes,
         )
@@ -100,47 +107,88 @@ def split_inference(call: calls.SplitInference) -> Inference:
 
 def _infer(result: Result, sample: Sample, rows: Ints, level: float, counts: bool) -> Inference:
     schema, columns = result.schema, np.array(result.used_columns, np.int64)
-    reduction = Reduction.of(sample, columns, schema.intercept)
-    X, y, scale = reduction.factor[:, 1:], reduction.factor[:, 0], reduction.scale
-    rss, rank = _least_squares(X, y)
+    family, reduction = schema.family, Reduction.of(sample, columns, schema.intercept)
+
+    def loss_and_rank(kept: Mask) -> tuple[float, int]:
+        if family != "gaussian":
+            own = refit(sample, columns[kept], family, schema.intercept)
+            return own.deviance, own.rank
+        X, y = reduction.factor[:, 1:][:, kept], reduction.factor[:, 0]
+        coef, _, rank, _ = np.linalg.lstsq(X, y, rcond=RANK_TOLERANCE)
+        return ((y - X @ coef) ** 2).sum() * reduction.scale[0] ** 2, int(rank)
+
+    loss, rank = loss_and_rank(np.ones(len(columns), bool))
     df = (reduction.weight if counts else len(rows)) - rank - schema.intercept
-    if df <= 0:
-        raise InputError(
-            say(
-                "The {n} rows left for inference cannot test {rank} selected columns. Lower "
-                "{--share}, or cap the size with {--k}.",
-                n=len(rows),
-                rank=rank,
-            )
+    if family in ("binomial", "poisson"):
+        df = np.inf  # nothing is spent on a dispersion
+    elif df <= 0:
+        template = (
+            "The {n} rows left for inference cannot test {rank} selected columns. Lower {--share}, "
+            "or cap the size with {--k}."
         )
+        raise InputError(say(template, n=len(rows), rank=rank))
+    if family == "gaussian":
+        (estimates, variances), dispersion = _coefficients(reduction), loss / df
+    else:
+        estimates, variances, pearson = _by_likelihood(sample, columns, family, schema.intercept)
+        dispersion = pearson / df if family == "quasipoisson" else 1.0
 
-    # Each coefficient in the user's units is a contrast of those on the scaled columns.
-    names, contrasts = [schema.columns[j] for j in columns], np.diag(scale[0] / scale[1:])
-    means = reduction.shift + reduction.drift
-    if schema.intercept:
-        names, contrasts = ["(intercept)", *names], np.vstack([-means[1:] @ contrasts, contrasts])
-    loadings = contrasts @ np.linalg.pinv(X, rcond=RANK_TOLERANCE)
-    estimates, variances = loadings @ y, (loadings**2).sum(axis=1)
-    if schema.intercept:
-        estimates[0] += means[0]
-        variances[0] += scale[0] ** 2 / reduction.weight
-    missed = np.linalg.norm(loadings @ X - contrasts, axis=1)
-    unknown = missed > 1e-5 * np.linalg.norm(contrasts, axis=1)
-    estimates[unknown] = variances[unknown] = np.nan
+    names = ["(intercept)"] * schema.intercept + [schema.columns[j] for j in columns]
     notes = result.notes
-    if unknown.any():
+    if (unknown := np.isnan(estimates)).any():
         notes += (f"The inference rows do not determine: {listing(np.array(names)[unknown])}.",)
-
     tests = []
     for term in (schema.terms[t] for t in np.flatnonzero(result.subset)):
-        without, lower = _least_squares(X[:, ~np.isin(columns, term.columns)], y)
+        without, lower = loss_and_rank(~np.isin(columns, term.columns))
+        lost = rank - lower
         with np.errstate(divide="ignore", invalid="ignore"):
-            f = max(without - rss, np.float64(0)) / (rank - lower or np.nan) / (rss / df)
-        tests.append(TermTest(term.name, rank - lower, float(f), float(fdtrc(rank - lower, df, f))))
-    errors, sigma = np.sqrt(variances * rss / df), float(scale[0] * np.sqrt(rss / df))
+            f = np.maximum(without - loss, 0.0) / (lost or np.nan) / dispersion
+        p_value = chdtrc(lost, f * lost) if np.isinf(df) else fdtrc(lost, df, f)
+        tests.append(TermTest(term.name, lost, float(f), float(p_value)))
+    errors, sigma = np.sqrt(variances * dispersion), float(np.sqrt(dispersion))
     return Inference(
         result, rows, tuple(names), estimates, errors, sigma, df, level, tuple(tests), notes
     )
+
+
+def _coefficients(reduction: Reduction) -> tuple[Floats, Floats]:
+    """By least squares, any intercept first, and their variances for errors of variance 1.
+
+    Both are NaN where the rows do not determine a coefficient.
+    """
+    X, y, scale = reduction.factor[:, 1:], reduction.factor[:, 0], reduction.scale
+    # Each coefficient in the user's units is a contrast of those on the scaled columns.
+    contrasts, means = np.diag(1 / scale[1:]), reduction.shift + reduction.drift
+    if reduction.intercept:
+        contrasts = np.vstack([-means[1:] @ contrasts, contrasts])
+    loadings = contrasts @ np.linalg.pinv(X, rcond=RANK_TOLERANCE)
+    estimates, variances = loadings @ y * scale[0], (loadings**2).sum(axis=1)
+    if reduction.intercept:
+        estimates[0] += means[0]
+        variances[0] += 1 / reduction.weight
+    missed = np.linalg.norm(loadings @ X - contrasts, axis=1)
+    unknown = missed > 1e-5 * np.linalg.norm(contrasts, axis=1)
+    estimates[unknown] = variances[unknown] = np.nan
+    return estimates, variances
+
+
+def _by_likelihood(
+    sample: Sample, columns: Ints, family: str, intercept: bool
+) -> tuple[Floats, Floats, float]:
+    """Likewise by maximum likelihood, with the sum of the squared Pearson residuals."""
+    fit = refit(sample, columns, family, intercept)
+    spread = np.maximum(families.variance(family, fit.linear), 1e-300)
+    pearson = sample.row_weights @ ((sample.y - families.mean(family, fit.linear)) ** 2 / spread)
+    # The fit is also that of weighted least squares on its own linear predictor. Rows that it
+    # separates carry no information, and without them a coefficient that diverges is undetermined.
+    working = sample._replace(y=fit.linear, weights=sample.row_weights * spread)
+    informative = np.flatnonzero((spread > _SEPARATED) | ~fit.diverging.any())
+    estimates, variances = np.full((2, intercept + len(columns)), np.nan)
+    if len(informative):
+        reduction = Reduction.of(working.take(informative), columns, intercept)
+        estimates, variances = _coefficients(reduction)
+    estimates[int(intercept) :][fit.diverging] = variances[int(intercept) :][fit.diverging] = np.nan
+    return estimates, variances, float(pearson)
 
 
 def orthonormal(X: Floats, intercept: bool) -> tuple[Floats, Floats]:
@@ -160,9 +208,3 @@ def orthonormal(X: Floats, intercept: bool) -> tuple[Floats, Floats]:
     back = np.block([[np.ones((1, 1)), -(means @ back)[None]], [np.zeros((len(back), 1)), back]])
     back[0, 0] = one = 1 / np.sqrt(len(X))
     return np.column_stack([np.full(len(X), one), basis]), back
-
-
-def _least_squares(X: Floats, y: Floats) -> tuple[np.float64, int]:
-    """The RSS and the rank."""
-    coef, _, rank, _ = np.linalg.lstsq(X, y, rcond=RANK_TOLERANCE)
-    return ((y - X @ coef) ** 2).sum(), int(rank)
