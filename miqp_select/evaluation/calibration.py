@@ -5,7 +5,7 @@ luck of the selection, which the final model's own residuals hide.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,35 +26,42 @@ from miqp_select.splits import Split, fold, make_splits
 
 _ROWS = 20_000  # over all the folds. More would not move a quantile that matters.
 _QUANTILES = 1999  # at most, are kept
+_SMALL_MEAN, _FEWEST = 2.0, 100  # counts with a lower mean serve only to make up this many
 _PATIENCE = 1.0  # seconds that a fold may take beyond twice the search on all the rows
 
 
-class Errors(NamedTuple):
-    """One fold's."""
+class HeldOut(NamedTuple):
+    """One fold's held-out rows, or an even sample of them."""
 
-    values: Floats  # by fit, then by held-out row
+    y: Floats
+    predicted: Floats  # means, by fit and then by row
     weights: Floats
     trained_on: int  # rows
 
     @classmethod
-    def of(cls, fits: Iterable[Result], part: Design, held: Sample) -> "Errors":
+    def of(cls, fits: Iterable[Result], part: Design, held: Sample) -> "HeldOut":
         stride = (len(part.rows) + len(held.y)) // _ROWS + 1
-        some, family = held.take(slice(None, None, stride)), part.schema.family
-        values = [stabilised(family, some.y) - stabilised(family, means(fit, some)) for fit in fits]
-        return cls(np.array(values), some.row_weights * stride, len(part.rows))
+        some = held.take(np.arange(0, len(held.y), stride))
+        predicted = np.array([means(fit, some) for fit in fits])
+        return cls(some.y, predicted, some.row_weights * stride, len(part.rows))
 
 
-def pooled(folds: Iterable[Errors], settings: Settings) -> tuple[float, ...]:
+def pooled(folds: Collection[HeldOut], settings: Settings) -> tuple[float, ...]:
     """The errors of each fold's last fit in order, or evenly spaced quantiles if they are many."""
     if settings.family == "binomial":
         return ()
-    folds = list(folds)
     # The first windows of a time series train on so few rows that they say little of the model.
-    folds = [one for one in folds if 2 * one.trained_on >= max(f.trained_on for f in folds)]
-    values = np.concatenate([one.values[-1] for one in folds])
-    counts = np.ones(len(values))
-    if settings.objective.weight_type == "frequency":
-        counts = np.concatenate([one.weights for one in folds])
+    most = max(one.trained_on for one in folds)
+    rows = [(one.y, one.predicted[-1], one.weights) for one in folds if 2 * one.trained_on >= most]
+    y, predicted, counts = np.hstack(rows)
+    if settings.family != "gaussian":
+        # A count whose mean is near 0 is nearly always 0. Its tiny error would narrow the intervals
+        # of all the other rows.
+        largest = np.argsort(-predicted)[: max(np.sum(predicted >= _SMALL_MEAN), _FEWEST)]
+        y, predicted, counts = y[largest], np.minimum(predicted[largest], 1e300), counts[largest]
+    values = stabilised(settings.family, y) - stabilised(settings.family, predicted)
+    if settings.objective.weight_type != "frequency":
+        counts = np.ones(len(values))
     order, total = np.argsort(values), counts.sum()
     kept = min(max(round(total), len(values)), _QUANTILES)
     places = np.searchsorted(counts[order].cumsum(), total * (np.arange(kept) + 0.5) / kept)
@@ -92,8 +99,8 @@ def solve_with_errors(design: Design, settings: Settings, began: float) -> Resul
     )
 
 
-def _search_fold(design: Design, patience: float, split: Split, settings: Settings) -> Errors:
+def _search_fold(design: Design, patience: float, split: Split, settings: Settings) -> HeldOut:
     began, (part, held, _) = clock(), fold(design, split)
     problem = build_problem(part, settings, sparse_default=True)
     fit = solve(problem, settings.but(time_limit=min(time_allowed(settings), patience)), began)
-    return Errors.of([fit], part, held)
+    return HeldOut.of([fit], part, held)

@@ -132,7 +132,7 @@ def best_subset_cv(call: calls.BestSubsetCv) -> CrossValidation:
     if status != result.status:
         notes += (f"The size is not proven: only {proven} of {planned} searches were.",)
     own = settings.but(k=k).plain()  # not the batch's
-    errors = pooled((fold.up_to(k).residuals for fold in folds), settings)
+    errors = pooled([fold.up_to(k).held for fold in folds], settings)
     result = replace(result, status=status, notes=notes, options=own, held_out_errors=errors)
     mse, se = mean_and_error(curve.errors, curve.weights)
     return CrossValidation(

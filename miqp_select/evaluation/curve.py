@@ -11,7 +11,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.evaluation.batch import Batch, time_allowed
-from miqp_select.evaluation.calibration import Errors
+from miqp_select.evaluation.calibration import HeldOut
 from miqp_select.evaluation.held_out import linear_predictor, mean_and_error, row_losses
 from miqp_select.options import Settings
 from miqp_select.problem import build_problem
@@ -30,7 +30,7 @@ class Fold(NamedTuple):
     first_k: int
     errors: list[float]  # from first_k up
     proven: list[bool]
-    residuals: Errors
+    held: HeldOut
     weight: float
     sat_out: list[int]
     status: Status
@@ -40,8 +40,8 @@ class Fold(NamedTuple):
         count = size + 1 - self.first_k
         errors, proven = self.errors[:count], self.proven[:count]
         status = Status.OPTIMAL if all(proven) else self.status
-        residuals = self.residuals._replace(values=self.residuals.values[:count])
-        return self._replace(errors=errors, proven=proven, residuals=residuals, status=status)
+        held = self.held._replace(predicted=self.held.predicted[:count])
+        return self._replace(errors=errors, proven=proven, held=held, status=status)
 
 
 class Curve(NamedTuple):
@@ -167,7 +167,7 @@ def _search_fold(
         path.first_k,
         [float(np.average(own, weights=held.weights)) for own in losses],
         [fit.status == Status.OPTIMAL for fit in fits],
-        Errors.of(fits, part, held),
+        HeldOut.of(fits, part, held),
         float(held.row_weights.sum()),
         sat_out,
         path.status,

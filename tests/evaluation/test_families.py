@@ -162,7 +162,7 @@ def test_intervals_for_counts_are_whole_and_grow_with_the_mean():
     assert (table[["lower", "upper"]] % 1 == 0).all(axis=None) and table.lower.min() == 0
     widths = table.upper - table.lower
     assert widths.iloc[-1] > 3 * widths.iloc[0]
-    assert 0.85 < frame.y[table.index].between(table.lower, table.upper).mean() < 0.96
+    assert 0.85 < frame.y[table.index].between(table.lower, table.upper).mean() < 0.97
 
 
 def test_counts_ahead_feed_on_their_predictions():
