@@ -12,11 +12,12 @@ from miqp_select.errors import InputError, say
 from miqp_select.options import calls, takes
 from miqp_select.problem import Problem, build_problem
 from miqp_select.result import Result
+from miqp_select.search.space import FREE
 from miqp_select.solvers.dispatch import solve, warn_unless_proven
 from miqp_select.solvers.mip.additions import Origin
 from miqp_select.solvers.mip.linear_rows import WithRows, rows_of
-from miqp_select.solvers.mip.master import linear, rule_holds
-from miqp_select.solvers.mip.region import Untrusted, outer_region
+from miqp_select.solvers.mip.master import at_most, linear, rule_holds, within_budgets
+from miqp_select.solvers.mip.region import Untrusted, check_fits_are_plain, outer_region
 from miqp_select.terms import build_design
 
 INTERCEPT = "(intercept)"
@@ -77,14 +78,22 @@ def solve_model(call: calls.SolveModel) -> Result:
 
 class _Model(pyo.ConcreteModel):
     def write(
-        self, filename: Any = None, *given: Any, io_options: Any = None, **options: Any
+        self,
+        filename: Any = None,
+        format: Any = None,
+        solver_capability: Any = None,
+        io_options: Any = None,
+        int_marker: bool = False,
+        **options: Any,
     ) -> Any:
         """Name variables after the terms. Pyomo's own labels fail if two names, such as "a b" and
         "a_b", differ only in characters that the format forbids."""
         options |= io_options or {}
-        if options.pop("symbolic_solver_labels", str(filename).endswith((".lp", ".mps"))):
+        named = str(filename).endswith((".lp", ".mps"))
+        # A solver's interface gives its capability, and needs labels that its own parser can read.
+        if named and options.pop("symbolic_solver_labels", solver_capability is None):
             options.setdefault("labeler", ShortNameLabeler(240, "_", caseInsensitive=True))
-        return super().write(filename, *given, io_options=options)
+        return super().write(filename, format, solver_capability, options, int_marker)
 
 
 def _formulate(problem: Problem) -> Any:
@@ -115,10 +124,11 @@ def _formulate(problem: Problem) -> Any:
     for rule in problem.clauses:
         model.rules.add(rule_holds(chosen, *rule))
     model.limits = pyo.ConstraintList()
+    for relation in within_budgets(problem, np.full(len(terms), FREE), model, chosen):
+        model.limits.add(relation)
     for weights, on_slopes, limit in zip(*rows_of(problem), strict=True):
-        if weights.any() or on_slopes.any():
-            weights = np.append(weights, on_slopes * per_unit)
-            model.limits.add(linear(weights, chosen + slopes) <= float(limit))
+        for relation in at_most(np.append(weights, on_slopes * per_unit), chosen + slopes, limit):
+            model.limits.add(relation)
 
     # The rows enter through a triangular factor, which has the same sums of squares as they do.
     train, held_out = problem.loss.squares("highs")
@@ -149,10 +159,13 @@ def _formulate(problem: Problem) -> Any:
 def _big_ms(problem: Problem) -> list[Floats]:
     if not problem.n_terms:
         raise InputError("There are no candidate terms, so there is no model. Exclude fewer.")
+    problem.loss.squares("highs")
+    check_fits_are_plain(problem)
     try:
         return outer_region(problem)
     except Untrusted as cause:
-        raise InputError(
-            f"The model would have no trustworthy big-Ms, since {cause}. Use best_subset, or give "
-            "a ridge=, or tight coef_bounds= on every column."
-        ) from None
+        template = (
+            "The model would have no trustworthy big-Ms, since {cause}. Use {best_subset()}, which "
+            "needs none, or give a {ridge=}."
+        )
+        raise InputError(say(template, cause=str(cause))) from None

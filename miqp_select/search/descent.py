@@ -37,6 +37,9 @@ def descend(whole: Tree, nodes: Node) -> int:
         tally.nodes += 1
         if choice == CLOSED:
             depth -= 1
+        elif choice != SPLIT and node.info.width - 1 <= tree.few:
+            tally.halted = True
+            break
         else:
             node.info.sweeps = _SWEEPS_AFTER_SPLIT if choice == SPLIT else 1
             push(stack, depth)

@@ -25,7 +25,8 @@ SIGN = (
 )  # that each coefficient must have, or 0, times its column's length
 _LINES = SIGN + 1
 
-TALLY = np.dtype([("work", "f8"), ("nodes", "i8")])  # work is in rough processor cycles
+# Work is in rough processor cycles. `halted` is set where the search stops for Tree.few.
+TALLY = np.dtype([("work", "f8"), ("nodes", "i8"), ("halted", "i8")])
 
 
 class Scratch(NamedTuple):

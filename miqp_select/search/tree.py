@@ -27,6 +27,7 @@ class Tree(NamedTuple):
     rows: float  # how many rows the loss is measured on, which gives the scale of its noise
     leaf_cost: float  # a factor on the estimated cost of screening leaves
     budget: float  # of work, after which the search hands back its open nodes
+    few: int  # it also stops rather than branch on a node with no more free columns than this
 
 
 @small

@@ -50,9 +50,9 @@ def test_no_subset_is_below_its_nodes_bound(name, dependent, monkeypatch):
     waiting, raised = [subtrees.Subtree.root(problem, run.bounds)], 0
     while waiting:
         node = waiting.pop()
-        children = subtrees.explore(
-            subtrees.Instance.of(problem), [node], run.pool, 1e8, False
-        ).open
+        # It halts at the first open node that has a column fewer.
+        few = max(problem.field.widths @ (node.state == FREE) - 1, 0)
+        children = subtrees.explore(subtrees.Instance.of(problem), [node], run.pool, 1e8, few).open
         for child in children:
             under = ((child.state == FREE) | (subsets == (child.state > 0))).all(axis=1)
             # The included terms alone may have been scored already, and a size may be a sibling's.

@@ -12,15 +12,17 @@ import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
 from scipy.linalg import block_diag
 
+from miqp_select.arrays import Mask
 from miqp_select.design import Design, Rule, Schema
-from miqp_select.errors import InputError
-from miqp_select.losses import is_held_out
+from miqp_select.errors import InputError, say
 from miqp_select.options import Settings
 from miqp_select.problem import Problem, build_problem
 from miqp_select.problem.restrictions import Constraints, Spending, read_constraints
 from miqp_select.solvers.mip.linear_rows import Rows, WithRows
+from miqp_select.solvers.mip.region import check_fits_are_plain
 
 _HARMLESS = (pyo.Block, pyo.Expression, pyo.Param, pyo.RangeSet, pyo.Set, pyo.SetOf, pyo.Suffix)
+_ROUNDING = 1e-12
 _READ = (pyo.Constraint, pyo.Objective, pyo.Var)
 
 
@@ -46,16 +48,19 @@ class Origin:
         rows = self._rows(model)
         constraints, rest = _absorbed(schema, replace(constraints, given=True), rows)
         problem = build_problem(self.design, settings, constraints=constraints)
-        if not len(rest.limits):
-            return problem
-        if is_held_out(problem.objective):
-            raise InputError(
-                "With a held-out error, added constraints on coefficients can only be bounds on "
-                "single ones, or fix the sum of all. Drop the others, or select by size."
-            )
-        scale = problem.loss.basis.reduction.scale
-        parts = {field.name: getattr(problem, field.name) for field in fields(Problem)}
-        return WithRows(**parts, rows=rest._replace(coefs=rest.coefs * scale[0] / scale[1:]))
+        if len(rest.limits):
+            if problem.loss.name in ("press", "kfold"):
+                template = (
+                    "With {criterion=}, added constraints on coefficients can only be bounds on "
+                    "single ones, or fix the sum of all. Drop the others, or select by size."
+                )
+                raise InputError(say(template, criterion=problem.loss.name))
+            scale = problem.loss.basis.reduction.scale
+            parts = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+            rest = rest._replace(coefs=rest.coefs * scale[0] / scale[1:])
+            problem = WithRows(**parts, rows=rest)
+        check_fits_are_plain(problem)  # or the kernels would solve another model than this one
+        return problem
 
     def _rows(self, model: Any) -> Rows:
         """In the user's units."""
@@ -63,7 +68,7 @@ class Origin:
         variables = [model.z[term.name] for term in schema.terms]
         variables += [model.beta[schema.columns[j]] for term in schema.terms for j in term.columns]
         places = {id(variable): place for place, variable in enumerate(variables)}
-        rows = Rows.empty(count, len(variables) - count)
+        table = [np.zeros((0, len(variables) + 1))]
         for name, lower, body, upper in self._relations(model, variables):
             weights, repn = np.zeros(len(variables)), generate_standard_repn(body, quadratic=False)
             if not repn.is_linear() and not repn.is_constant():
@@ -77,15 +82,13 @@ class Origin:
                 weights[places[id(variable)]] += weight
             for sign, limit in (-1, lower), (1, upper):
                 if limit is not None:
-                    terms, coefs = np.split(sign * weights, [count])
-                    rows = rows.plus(terms, coefs, sign * (limit - repn.constant))
+                    table.append(sign * np.append(weights, limit - repn.constant)[None])
         for place, variable in enumerate(variables):
             if variable.fixed:  # which makes it a constant in the relations above
-                for sign in -1, 1:
-                    weights = sign * 1.0 * (np.arange(len(variables)) == place)
-                    terms, coefs = np.split(weights, [count])
-                    rows = rows.plus(terms, coefs, sign * variable.value)
-        return rows
+                row = np.append(np.arange(len(variables)) == place, float(variable.value))
+                table.append(np.outer([-1, 1], row))
+        rows = Rows.of(np.vstack(table), count)
+        return rows.take(rows.limits < np.inf)
 
     def _relations(self, model: Any, variables: list[Any]) -> Iterator[tuple[str, Any, Any, Any]]:
         """Each addition's name, lower limit, expression and upper limit."""
@@ -104,59 +107,78 @@ class Origin:
                     raise InputError(f"The model has a second objective, {name}. Remove it.")
                 yield name, part.lb, part.body, part.ub
         known = set(map(id, variables))
-        for variable in (*model.z.values(), *model.beta.values(), *model.residual.values()):
-            is_choice = variable.parent_component() is model.z
-            domain = pyo.Binary if is_choice else pyo.Reals
-            if is_choice and id(variable) not in known:  # the intercept's
+        paid = model.paid.values() if hasattr(model, "paid") else ()
+        for variable in (*model.z.values(), *model.beta.values(), *model.residual.values(), *paid):
+            owner = variable.parent_component().local_name
+            if owner == "z" and id(variable) not in known:  # the intercept's
                 changed = not variable.fixed or variable.value != 1
             else:
                 changed = variable.fixed and id(variable) not in known
-            if changed or variable.is_integer() != is_choice:
+            if changed or variable.is_integer() != (owner == "z"):
                 raise InputError(f"{variable.name} was fixed, freed or retyped. Undo that.")
-            if variable.bounds != domain.bounds():
+            if owner == "z" and not variable.is_binary():
+                raise InputError(f"{variable.name} is no longer binary. Undo that.")
+            if variable.bounds != ((0, 1) if owner in ("z", "paid") else (None, None)):
                 yield f"The bound on {variable.name}", variable.lb, variable, variable.ub
 
 
 def _absorbed(schema: Schema, constraints: Constraints, rows: Rows) -> tuple[Constraints, Rows]:
-    """Budgets, bounds and a total from the rows that are such, and the rows that are left."""
-    count, width = rows.terms.shape[1], rows.coefs.shape[1]
+    """Rules, budgets, bounds and a total from the rows that are such, and the other rows."""
+    on_coefficients = np.count_nonzero(rows.coefs, axis=1) > 0
+    constraints = _with_choices(constraints, rows.take(~on_coefficients))
+    rows, count = rows.take(on_coefficients), len(schema.terms)
     owners = np.repeat(np.arange(count), [len(term.columns) for term in schema.terms])
-    if len((own := rows.where(on_coefficients=False)).limits):
-        members, costs, budgets = constraints.spending or (
-            np.zeros((0, count), bool),
-            np.zeros((0, 0)),
-            [],
-        )
-        added = np.vstack([members, np.eye(count, dtype=bool)]), block_diag(costs, own.terms)
-        constraints = replace(
-            constraints, spending=Spending(*added, np.append(budgets, own.limits))
-        )
-    rows = rows.where(on_coefficients=True)
-    alone, largest = ~rows.terms.any(axis=1), np.abs(rows.coefs).argmax(axis=1)
-    weights = rows.coefs[np.arange(len(largest)), largest]
-    ends, taken = rows.limits / weights, alone & (np.count_nonzero(rows.coefs, axis=1) == 1)
+    columns = np.abs(rows.coefs).argmax(axis=1)
+    each = np.arange(len(columns))
+    weights, own = rows.coefs[each, columns], rows.terms[each, owners[columns]]
+    alone = np.count_nonzero(rows.terms, axis=1) == (own != 0)
+    # A row in one coefficient and its own z is a bound while the term is used. Otherwise both are
+    # 0, so a row that 0 breaks forces the term.
+    taken, ends = alone & (np.count_nonzero(rows.coefs, axis=1) == 1), (rows.limits - own) / weights
     if taken.any():
-        bounds = np.outer([-np.inf, np.inf], np.ones(width))
+        bounds = np.outer([-np.inf, np.inf], np.ones(len(owners)))
         bounds = bounds if constraints.bounds is None else constraints.bounds.copy()
-        np.maximum.at(bounds[0], largest[taken & (weights < 0)], ends[taken & (weights < 0)])
-        np.minimum.at(bounds[1], largest[taken & (weights > 0)], ends[taken & (weights > 0)])
-        # These hold even where the column is not used, so one that 0 breaks forces its term.
-        forced = (Rule((), (int(t),)) for t in owners[largest[taken & (rows.limits < 0)]])
-        barred = (Rule((int(t),), ()) for t in owners[bounds[0] > bounds[1]])
+        np.maximum.at(bounds[0], columns[taken & (weights < 0)], ends[taken & (weights < 0)])
+        np.minimum.at(bounds[1], columns[taken & (weights > 0)], ends[taken & (weights > 0)])
+        crossed = bounds[0] > bounds[1] + _ROUNDING * np.abs(bounds).min(axis=0)
+        forced = [Rule((), (t,)) for t in owners[columns[taken & (rows.limits < 0)]].tolist()]
+        barred = [Rule((t,), ()) for t in owners[crossed].tolist()]
         constraints = replace(
             constraints,
-            bounds=bounds,
+            bounds=np.sort(bounds, axis=0),
             required=(*constraints.required, *forced),
             conflicts=(*constraints.conflicts, *barred),
         )
-    sums = alone & ~taken & (rows.coefs == weights[:, None]).all(axis=1)
-    least, most = (
-        ends[sums & (weights < 0)].max(initial=-np.inf),
-        ends[sums & (weights > 0)].min(initial=np.inf),
-    )
-    if least == most and constraints.total is None:
+    sums = ~taken & ~rows.terms.any(axis=1) & (rows.coefs == weights[:, None]).all(axis=1)
+    least = ends[sums & (weights < 0)].max(initial=-np.inf)
+    if least == ends[sums & (weights > 0)].min(initial=np.inf) and constraints.total is None:
         constraints, taken = replace(constraints, total=float(least)), taken | sums
-    return constraints, Rows._make(part[~taken] for part in rows)
+    return constraints, rows.take(~taken)
+
+
+def _with_choices(constraints: Constraints, rows: Rows) -> Constraints:
+    """A row in z alone is a budget, unless only one choice of its terms breaks it: then it is a
+    rule, which the search follows further."""
+    sizes, over = np.abs(rows.terms), rows.terms.clip(min=0).sum(axis=1) - rows.limits
+    binds = over > _ROUNDING * np.abs(rows.limits)
+    is_rule = binds & sizes.any(axis=1) & (over <= np.where(sizes, sizes, np.inf).min(axis=1))
+    rules = [Rule(_marked(row > 0), _marked(row < 0)) for row in rows.terms[is_rule]]
+    constraints = replace(
+        constraints,
+        required=(*constraints.required, *(rule for rule in rules if rule.one_of)),
+        conflicts=(*constraints.conflicts, *(rule for rule in rules if not rule.one_of)),
+    )
+    if not len((rest := rows.take(binds & ~is_rule)).limits):
+        return constraints
+    members, costs, budgets = np.eye(sizes.shape[1], dtype=bool), rest.terms, rest.limits
+    if (given := constraints.spending) is not None:
+        members, costs = np.vstack([given.members, members]), block_diag(given.costs, costs)
+        budgets = np.append(given.budgets, budgets)
+    return replace(constraints, spending=Spending(members, costs, budgets))
+
+
+def _marked(terms: Mask) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(terms).tolist())
 
 
 def _parts(model: Any) -> Iterator[Any]:

@@ -1,17 +1,21 @@
-"""HiGHS through Pyomo's persistent interface."""
+"""A linear Pyomo model in HiGHS.
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+Pyomo's own interface cannot be watched or stopped, and swallows all that the process prints
+meanwhile. So the rows go from Pyomo's standard representation straight to highspy.
+"""
+
+import itertools
 from typing import Any
 
 import highspy
 import numpy as np
-from pyomo.contrib.solver.solvers.highs import Highs
+import pyomo.environ as pyo
+from pyomo.repn import generate_standard_repn
 
-from miqp_select.arrays import Floats, Mask
-from miqp_select.solvers.mip.cuts import OuterApproximation
-from miqp_select.solvers.mip.master import PRECISION, Answer, Master, Selection
+from miqp_select.arrays import Floats
+from miqp_select.solvers.mip.cuts import approximate
+from miqp_select.solvers.mip.master import PRECISION, Answer, Master, Selection, Watch
+from miqp_select.solvers.mip.region import Untrusted
 
 OPTIONS: dict[str, float | str] = {
     "output_flag": False,
@@ -25,7 +29,7 @@ OPTIONS: dict[str, float | str] = {
     "mip_heuristic_run_rins": False,
     "mip_heuristic_run_rens": False,
     "mip_heuristic_run_root_reduced_cost": False,
-    "mip_pscost_minreliable": 0,
+    "mip_pscost_minreliable": 1,
     "mip_allow_cut_separation_at_nodes": False,
     "mip_allow_restart": False,
     "mip_detect_symmetry": False,
@@ -33,82 +37,91 @@ OPTIONS: dict[str, float | str] = {
     "mip_pool_soft_limit": 1,
     "mip_lp_age_limit": 0,
 }
-_WATCH_SECONDS = 0.2
 _Status = highspy.HighsModelStatus
 
 
-class Milp(Highs):
+def outer_approximation(master: Master, tilt: Floats, fit: Floats | None) -> "Milp":
+    approximate(master, tilt, fit)
+    return Milp(master, 0.0)
+
+
+class Milp:
     """A model that stays in HiGHS while rows are added to it."""
 
-    def set_instance(self, model: Any) -> None:
-        """As Pyomo's, but without redirecting the process's output, which breaks other threads."""
-        self._model, self._solver_model = model, highspy.Highs()
+    def __init__(self, selection: Selection, cutoff: float) -> None:
+        """With no start to prune against, HiGHS prunes against the `cutoff`."""
+        self.selection, self.cutoff, self.highs = selection, cutoff, highspy.Highs()
         for name, value in OPTIONS.items():
-            self._solver_model.setOptionValue(name, value)
-        self.add_block(model)
+            self.highs.setOptionValue(name, value)
+        variables = list(selection.model.component_data_objects(pyo.Var))  # z comes first
+        self.places = {id(variable): place for place, variable in enumerate(variables)}
+        self.binaries = [variable for variable in variables if variable.is_binary()]
+        self.highs.addVars(len(variables), *_limits([variable.bounds for variable in variables]))
+        count = len(self.binaries)
+        self.highs.changeColsIntegrality(count, self._find(self.binaries), np.ones(count, np.uint8))
+        objective = next(selection.model.component_data_objects(pyo.Objective))
+        costs = generate_standard_repn(objective.expr, quadratic=False)
+        places = self._find(costs.linear_vars)
+        self.highs.changeColsCost(len(places), places, np.array(costs.linear_coefs, float))
+        self.highs.changeObjectiveOffset(costs.constant)
 
-    def search(self, selection: Selection, watch: Callable[[Answer], bool]) -> Answer:
-        """Solve, from the start that the binaries hold, if any.
+    def solve(self, watch: Watch) -> Answer:
+        """From the start that the binaries hold, if any."""
+        highs, subsets, count = self.highs, [], len(self.selection.z)
+        self._add_new_rows()
 
-        `watch` gets the answer so far a few times a second, and returns whether to stop. Pyomo's
-        own `solve` has no such hook, and swallows all that the process prints meanwhile.
-        """
-        if self._model is selection.model:
-            self.update()
-        else:
-            self.set_instance(selection.model)
-        highs, stop, latest = self._solver_model, threading.Event(), [Answer([], -np.inf, 0)]
-        places = [self._pyomo_var_to_solver_var_map[id(z)] for z in selection.z]
-
-        def keep(values: Any) -> None:
-            latest[0].subsets.append(np.asarray(values)[places] > 0.5)
+        def keep(event: Any) -> None:
+            subsets.append(np.asarray(event.data_out.mip_solution)[:count] > 0.5)
 
         def poll(event: Any) -> None:
             state = event.data_out
-            latest[0] = Answer(latest[0].subsets, state.mip_dual_bound, state.mip_node_count)
-            event.interrupt(stop.is_set())
+            bound = min(state.mip_dual_bound, cutoff)
+            event.interrupt(watch(Answer(subsets, bound, state.mip_node_count)))
 
-        def work() -> None:
-            highs.run()
-            highs.resetGlobalScheduler(False)  # this thread's, which can deadlock if left to exit
-
-        highs.cbMipSolution.clear()
-        highs.cbMipSolution.subscribe(lambda event: keep(event.data_out.mip_solution))
-        highs.cbMipInterrupt.clear()
+        # Once it has pruned against a cutoff, a bound that it reports above that means nothing.
+        cutoff = self.cutoff if self.binaries[0].value is None else np.inf
+        highs.setOptionValue("objective_bound", cutoff)
+        highs.clearSolver()  # or it would start from its last solution, which has been cut off
+        if self.binaries[0].value is not None:
+            values = np.array([variable.value for variable in self.binaries], float)
+            highs.setSolution(len(values), self._find(self.binaries), values)
+        highs.cbMipSolution.subscribe(keep)
         highs.cbMipInterrupt.subscribe(poll)
-        self._mipstart()
-        # HiGHS can go for seconds without polling, so it gets a thread that can be left to stop.
-        executor = ThreadPoolExecutor(1)
         try:
-            task = executor.submit(work)
-            while not wait([task], _WATCH_SECONDS).done:
-                if watch(latest[0]):
-                    return latest[0]
+            highs.run()
         finally:
-            stop.set()
-            executor.shutdown(wait=False)
-        task.result()
+            highs.cbMipSolution.clear()
+            highs.cbMipInterrupt.clear()
+            highs.resetGlobalScheduler(False)  # this thread's, which can deadlock if left to exit
         status, info = highs.getModelStatus(), highs.getInfo()
-        bound = {_Status.kOptimal: info.mip_dual_bound, _Status.kInfeasible: np.inf}
         if status == _Status.kOptimal:
-            keep(highs.getSolution().col_value)
-        return Answer(latest[0].subsets, bound.get(status, -np.inf), max(info.mip_node_count, 0))
+            subsets.append(np.asarray(highs.getSolution().col_value)[:count] > 0.5)
+        bounds = {_Status.kOptimal: info.mip_dual_bound, _Status.kInfeasible: np.inf}
+        return Answer(
+            subsets, min(bounds.get(status, -np.inf), cutoff), max(info.mip_node_count, 0)
+        )
+
+    def _add_new_rows(self) -> None:
+        rows = itertools.islice(self.selection.model.rows.values(), self.highs.getNumRow(), None)
+        limits, starts, variables, weights = [], [], [], list[float]()
+        for row in rows:
+            body = generate_standard_repn(row.body, quadratic=False)
+            limits.append(
+                [None if end is None else end - body.constant for end in (row.lb, row.ub)]
+            )
+            starts.append(len(weights))
+            variables += body.linear_vars
+            weights += body.linear_coefs
+        matrix = np.array(starts, np.int32), self._find(variables), np.array(weights, float)
+        status = self.highs.addRows(len(limits), *_limits(limits), len(weights), *matrix)
+        if status == highspy.HighsStatus.kError:
+            raise Untrusted("the model's entries are beyond the range that HiGHS takes")
+
+    def _find(self, variables: Any) -> Any:
+        return np.array([self.places[id(variable)] for variable in variables], np.int32)
 
 
-class HighsSolver:
-    """Solves the outer approximation of a master."""
-
-    def __init__(self, master: Master, tilt: Floats) -> None:
-        self.master, self.cuts, self.milp = master, OuterApproximation(master, tilt), Milp()
-        self.capped = False
-
-    def solve(self, start: Mask | None, watch: Callable[[Answer], bool]) -> Answer:
-        if start is None and not self.capped:
-            # With no solution to prune against, HiGHS needs a row: its MIP solver has no cutoff.
-            self.master.add(self.master.model.excess.expr <= 0)
-            self.capped = True
-        self.master.start_from(start)
-        return self.milp.search(self.master, watch)
-
-    def refine(self, coefs: Floats) -> None:
-        self.cuts.refine(coefs)
+def _limits(pairs: list[Any]) -> tuple[Any, Any]:
+    """The lower and the upper ends, from pairs that have None for no limit."""
+    lower, upper = np.array(pairs, float).reshape(-1, 2).T
+    return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)

@@ -1,4 +1,4 @@
-"""The constraints as linear rows, and the problems that have rows which only a MIP can state."""
+"""Linear rows on the coefficients, and the problems that have rows which only a MIP can state."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,10 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Mask
+from miqp_select.errors import InputError
 from miqp_select.problem import Problem
+from miqp_select.problem.core import Scorer
 from miqp_select.search.pool import Scores
 
-_SLACK = 1e-9  # of a row's terms, for coefficients that were solved for
+# Added rows can push coefficients anywhere, so a model that fits this many times worse than the
+# empty one is taken to be infeasible.
+WORST_LOSS = 1e4
+_SLACK = 1e-9  # of a row's terms, and of the loss, for coefficients that were solved for
 
 
 class Rows(NamedTuple):
@@ -20,31 +25,23 @@ class Rows(NamedTuple):
     limits: Floats
 
     @classmethod
-    def empty(cls, n_terms: int, n_columns: int) -> "Rows":
-        return cls(np.zeros((0, n_terms)), np.zeros((0, n_columns)), np.zeros(0))
+    def of(cls, table: Floats, n_terms: int) -> "Rows":
+        """From the three side by side."""
+        return cls(table[:, :n_terms], table[:, n_terms:-1], table[:, -1])
 
-    def plus(self, terms: Floats | Mask, coefs: Floats, limit: float) -> "Rows":
-        return Rows(
-            np.vstack([self.terms, terms]),
-            np.vstack([self.coefs, coefs]),
-            np.append(self.limits, limit),
-        )
-
-    def where(self, on_coefficients: bool) -> "Rows":
-        return Rows._make(part[self.coefs.any(axis=1) == on_coefficients] for part in self)
+    def take(self, rows: Mask) -> "Rows":
+        return Rows._make(part[rows] for part in self)
 
 
 def rows_of(problem: Problem) -> Rows:
-    """An item's cost is spread over its terms, so for an item of several this is a relaxation."""
-    width, total = len(problem.owners), problem.loss.basis.total
-    rows = problem.rows if isinstance(problem, WithRows) else Rows.empty(problem.n_terms, width)
-    if (spending := problem.constraints.spending) is not None:
-        shares = spending.members / np.maximum(spending.members.sum(axis=1, keepdims=True), 1)
-        for costs, budget in zip(spending.costs, spending.budgets, strict=True):
-            rows = rows.plus(costs @ shares, np.zeros(width), budget)
-    for sign in (-1, 1) if len(total) else ():
-        rows = rows.plus(np.zeros(problem.n_terms), sign * total[1:-1], sign * total[0])
-    return rows
+    """Any total of the coefficients, as two rows, and then any added rows."""
+    count, total = problem.n_terms, problem.loss.basis.total
+    table = np.zeros((0, count + len(problem.owners) + 1))
+    if len(total):
+        table = np.outer([-1, 1], np.concatenate([np.zeros(count), total[1:-1], total[:1]]))
+    if isinstance(problem, WithRows):
+        table = np.vstack([table, np.column_stack(problem.rows)])
+    return Rows.of(table, count)
 
 
 def bounds_of(problem: Problem) -> Floats:
@@ -60,50 +57,97 @@ class WithRows(Problem):
 
     rows: Rows
 
+    @property
+    def relaxed(self) -> Scorer:
+        """It admits every subset that is eligible, at no higher a loss. The bounds go too, since
+        a row may move a coefficient off the bound at which the kernels would call it idle."""
+        return self.scorer._replace(bounds=None)
+
     def evaluate(self, subsets: Mask) -> Scores:
-        scores = self.scorer._replace(bounds=None).evaluate(subsets)
-        rows, (lower, upper) = rows_of(self).where(True), bounds_of(self)
-        train, held_out = self.loss.squares("highs")
+        scores, train = self.relaxed.evaluate(subsets), self.loss.basis.training
+        rows, bounds = rows_of(self), bounds_of(self)
         for i in np.flatnonzero(np.isfinite(scores.losses)):
-            used, coefs = scores.subsets[i, self.owners], np.zeros(len(lower))
-            unit, spent = np.eye(used.sum()), rows.terms @ scores.subsets[i]
-            normals = np.vstack([rows.coefs[:, used], unit, -unit])
-            room = np.concatenate([rows.limits - spent, upper[used], -lower[used]])
-            binds, idle = normals.any(axis=1) & (room < np.inf), ~normals.any(axis=1)
-            X, y = train[:, 1:][:, used], train[:, 0]
-            coefs[used] = (
-                _least_squares_within(X, y, normals[binds], room[binds])
-                if binds.any()
-                else scores.fits[i, 1:-1][used]
-            )
-            errors = (held_out if len(held_out) else train) @ np.append(1.0, -coefs)
-            feasible = np.isfinite(coefs).all() and (room[idle] >= -1e-12).all()
-            scores.losses[i] = errors @ errors if feasible else np.inf
-            residuals = self.loss.basis.reduction.factor @ np.append(1.0, -coefs)
-            scores.fits[i, :-1] = np.append(residuals @ residuals, coefs)
+            subset, coefs = scores.subsets[i], np.zeros(len(self.owners))
+            used, room = subset[self.owners], rows.limits - rows.terms @ subset
+            X, normals = train[:, 1:][:, used], rows.coefs[:, used]
+            fit = least_squares_within(X, train[:, 0], normals, room, bounds[:, used])
+            coefs[used] = 0.0 if fit is None else fit
+            weights = np.append(1.0, -coefs)
+            eligible = fit is not None and not self._has_idle_term(subset, coefs)
+            scores.losses[i] = np.sum((train @ weights) ** 2) if eligible else np.inf
+            rss = np.sum((self.loss.basis.reduction.factor @ weights) ** 2)
+            scores.fits[i, :-1] = np.append(rss, coefs)
         return scores
 
+    def _has_idle_term(self, subset: Mask, coefs: Floats) -> bool:
+        """Whether a term is held at 0, and neither a rule nor a row calls for it."""
+        at_zero = subset & (np.bincount(self.owners, coefs != 0, len(subset)) == 0)
+        if not at_zero.any():
+            return False
+        without, rows = subset & ~np.eye(len(subset), dtype=bool)[at_zero], self.rows
+        allowed = [
+            _meets(rows.coefs, coefs, rows.limits - rows.terms @ other, np.abs(coefs))
+            for other in without
+        ]
+        return bool(np.isfinite(self.relaxed.evaluate(without).losses[allowed]).any())
 
-def _least_squares_within(X: Floats, y: Floats, normals: Floats, limits: Floats) -> Floats:
-    """Minimise |y - Xb| subject to `normals @ b <= limits`. NaN if no b meets that.
 
-    With X = QR and b = R⁻¹(Q'y + u), this asks for the shortest u in a polyhedron, whose dual is
-    a non-negative least-squares problem (Lawson and Hanson's reduction).
+class Unsettled(InputError):
+    """A fit under added rows could be shown neither to be the best, nor not to exist."""
+
+
+def least_squares_within(
+    X: Floats, y: Floats, normals: Floats, limits: Floats, bounds: Floats
+) -> Floats | None:
+    """Minimise |y - Xb| within the bounds and `normals @ b <= limits`. None if no b meets them.
+
+    With X = QR and b = R⁻¹(Q'y - u), this asks for the shortest u with Fu >= e, whose dual is a
+    non-negative least-squares problem (Lawson and Hanson's reduction). Solvers of that can stop
+    short and report success, so only this is relied on: any w >= 0 has |u| >= w'e / |F'w|.
     """
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear, nnls
 
+    unit = np.eye(X.shape[1])
+    normals, limits = np.vstack([normals, -unit, unit]), np.r_[limits, -bounds[0], bounds[1]]
+    empty = ~normals.any(axis=1)
+    if (limits[empty] < -1e-12).any():
+        return None
+    normals, limits = (part[~empty & (limits < np.inf)] for part in (normals, limits))
     # The extra rows make R invertible, and add less to the loss than rounding does.
-    q, r = np.linalg.qr(np.vstack([X, 1e-12 * np.eye(X.shape[1])]))
+    q, r = np.linalg.qr(np.vstack([X, 1e-12 * unit]))
     inverse = np.linalg.inv(r)
     free, faces = inverse @ (q[: len(y)].T @ y), normals @ inverse
     lengths = np.linalg.norm(faces, axis=1)
     faces, excess = faces / lengths[:, None], (normals @ free - limits) / lengths
-    if (distance := excess.max()) <= 0:
+    if (excess <= 0).all():
         return free
-    system = np.vstack([-faces.T, excess / distance])
-    target = np.eye(len(system))[-1]
-    tight = nnls(system, target, maxiter=100 + 30 * len(limits))[0] > 0
-    # Solving the tight rows afresh keeps more digits than the dual's residual has.
-    coefs = free - inverse @ np.linalg.lstsq(faces[tight], excess[tight], rcond=None)[0]
-    sizes = np.abs(normals) @ (np.abs(coefs) + np.abs(free)) + np.abs(limits)
-    return coefs if (normals @ coefs - limits <= _SLACK * sizes).all() else coefs + np.nan
+    # So that rounding cannot part the two sides of an equality.
+    eased = excess - 1e-14 * (np.abs(normals) @ np.abs(free) + np.abs(limits)) / lengths
+    system, target = np.vstack([faces.T, eased / excess.max()]), np.append(np.zeros(len(unit)), 1)
+    for method in "nnls", "bvls", "trf":
+        if method == "nnls":
+            weights = nnls(system, target, maxiter=100 + 30 * len(limits))[0]
+        else:
+            weights = lsq_linear(system, target, (0, np.inf), method, tol=1e-15).x.clip(0)
+        height, slope = max(weights @ eased, 0.0), np.linalg.norm(weights @ faces)
+        if height**2 > WORST_LOSS * slope**2:
+            return None
+        # Solving the tight rows afresh keeps more digits than the dual's residual has.
+        tight = weights > 1e-12 * weights.max()
+        step = np.linalg.lstsq(faces[tight], excess[tight])[0]
+        coefs = free - inverse @ step
+        sizes = np.abs(coefs) + np.abs(free)
+        coefs[np.abs(coefs) <= 1e-12 * sizes] = 0.0
+        surplus = step @ step - (height / slope if height else 0.0) ** 2
+        loss = np.sum((y - X @ coefs) ** 2)
+        if _meets(normals, coefs, limits, sizes) and surplus <= 10 * _SLACK * loss + 1e-26:
+            return np.clip(coefs, *bounds)
+    raise Unsettled(
+        "The added constraints on coefficients are so nearly dependent that a subset could not be "
+        "fitted reliably. Remove those that the others imply, or loosen them."
+    )
+
+
+def _meets(normals: Floats, coefs: Floats, limits: Floats, sizes: Floats) -> bool:
+    slack = _SLACK * (np.abs(normals) @ sizes + np.abs(limits))
+    return bool((normals @ coefs <= limits + slack).all())

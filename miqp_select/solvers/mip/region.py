@@ -10,17 +10,16 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from miqp_select.arrays import Floats, Ints, Mask
+from miqp_select.errors import InputError, say
+from miqp_select.losses.holdout.normal_equations import SAFE_MULTIPLIER
 from miqp_select.problem import Problem
 from miqp_select.search.space import FREE, IN, OUT
-from miqp_select.solvers.mip.linear_rows import bounds_of, rows_of
-from miqp_select.solvers.mip.quadratic import loss_form
+from miqp_select.solvers.mip.linear_rows import WORST_LOSS, WithRows, bounds_of, rows_of
 
 # Of a Gram matrix. Rounding then moves a loss by about 1e-8 of itself, well within a proof's
 # tolerance. MILP bounds have been seen to exceed a feasible loss at 7e8.
 MAX_CONDITION = 1e8
-# Other constraints can push coefficients anywhere, so a model that fits this many times worse
-# than the empty one is taken to be infeasible.
-_WORST_LOSS = 1e4
+_LEAST_CURVATURE = 1e-10  # as a share of the largest, for a matrix to count as positive definite
 
 
 class Untrusted(Exception):
@@ -68,6 +67,41 @@ def condition(columns: Floats) -> float:
     return np.inf if rows < width else float(np.linalg.cond(columns)) ** 2 if width else 1.0
 
 
+def is_definite(matrix: Floats) -> bool:
+    values = np.linalg.eigvalsh(matrix)
+    return not len(values) or bool(values[0] > _LEAST_CURVATURE * values[-1])
+
+
+def loss_form(train: Floats, held_out: Floats, multipliers: Floats) -> Floats:
+    """[[a, c'], [c, H]], such that a - 2c'b + b'Hb is the loss wherever b is a subset's fit.
+
+    Such a b has b_j (A'(Ab - y))_j = 0 on the training rows, so the loss on validation rows can
+    take any multiples of these. They are the native bound's if that leaves H positive definite.
+    """
+    gram = train.T @ train
+    if not len(held_out):
+        return gram
+    for tried in multipliers, np.full(len(multipliers), SAFE_MULTIPLIER):
+        each = np.append(0.0, tried)
+        form = held_out.T @ held_out + gram * np.add.outer(each, each) / 2
+        if is_definite(form[1:, 1:]):
+            break
+    return form
+
+
+def check_fits_are_plain(problem: Problem) -> None:
+    """Under validation rows, the models tie each chosen column to its training normal equation."""
+    held = not problem.scorer.strict or problem.constraints.total is not None
+    if problem.loss.name == "validation" and (held or isinstance(problem, WithRows)):
+        template = (
+            "With {validation=}, the MIQP cannot judge a fit that a constraint holds away from "
+            "least squares. Of the constraints on coefficients, it takes only signs, on single "
+            "columns that no rule calls for. {best_subset()} with the default {--solver} takes any "
+            "{--signs}, {--coef_bounds} and {--coef_sum}."
+        )
+        raise InputError(say(template))
+
+
 def ceiling(problem: Problem, state: Ints) -> float:
     """A loss that no eligible subset which agrees with `state` exceeds."""
     train, held_out = problem.loss.squares("highs")
@@ -77,10 +111,14 @@ def ceiling(problem: Problem, state: Ints) -> float:
         train, held_out = train[:, columns], held_out[:, columns]
         stretch = np.linalg.norm(held_out[:, 1:] @ np.linalg.pinv(train[:, 1:]))
         return float(np.linalg.norm(held_out[:, 0]) + stretch + 1e-6) ** 2
-    if rows_of(problem).coefs.any():
-        return _WORST_LOSS
-    # No fit is worse than the allowed coefficients nearest 0, and every column has length 1.
-    return float(1 + np.abs(np.clip(0.0, *bounds_of(problem))).sum()) ** 2
+    if isinstance(problem, WithRows):
+        return WORST_LOSS
+    # No fit is worse than the allowed coefficients nearest 0, once moved to make up any total.
+    sizes, total = np.abs(np.clip(0.0, *bounds_of(problem))), np.abs(problem.loss.basis.total)
+    size, weights = sizes.sum(), total[1:-1]
+    if weights.any():
+        size += (total[0] + weights @ sizes) / weights[weights > 0].min()
+    return float(1 + size * np.linalg.norm(train, axis=0).max()) ** 2
 
 
 def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float) -> Region | None:
@@ -89,6 +127,8 @@ def find_region(problem: Problem, state: Ints, multipliers: Floats, level: float
     It is None if there are no such subsets. `multipliers` are for `loss_form`, by scaled column.
     """
     (train, held_out), owners, state = problem.loss.squares("highs"), problem.owners, state.copy()
+    # The square of what the coefficients lack of a total adds curvature, and nothing to the loss.
+    train = np.vstack([train, problem.loss.basis.total[:-1].reshape(-1, train.shape[1])])
     data, fit_rows = np.vstack([train, held_out]), len(train)
     allowed, tied = bounds_of(problem), np.count_nonzero(rows_of(problem).coefs, axis=0) > 0
     live = (data[:fit_rows, 1:].any(axis=0) | tied) & (state[owners] != OUT)

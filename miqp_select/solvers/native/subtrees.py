@@ -17,7 +17,7 @@ from miqp_select.search.tree import Tree
 LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
 KEPT_LINES = slice(layout.TILT, layout.LINES)
 _STACK_BYTES = 48 * 2**20
-_SWEEPS_AT_ROOT, _SWEEPS_TO_PROBE, _SWEEPS_TO_RESUME = 60, 10, 1
+_SWEEPS_AT_ROOT, _SWEEPS_TO_RESUME = 60, 1
 
 
 class Subtree(NamedTuple):
@@ -52,22 +52,25 @@ class Report(NamedTuple):
     cutoff: Floats  # what that made of its cutoffs
     nodes: int
     work: float
+    halted: bool  # at the last open subtree, which has few free columns
 
 
 def explore(
-    instance: Instance, subtrees: list[Subtree], pool: Pool, budget: float, descends: bool = True
+    instance: Instance, subtrees: list[Subtree], pool: Pool, budget: float, few: int = 0
 ) -> Report:
     """Search the subtrees, last first, until about `budget` processor cycles are spent.
 
-    Without `descends`, it bounds the last subtree's top node alone, and leaves its two children.
+    With `few`, it only splits the problem for another solver: it screens no leaves, and halts at
+    the first node that its bound leaves open with at most that many free columns.
     """
     (scorer, ranking), subtrees = instance, list(subtrees)
     loss, width = scorer.loss, int(scorer.loss.space.starts[-1])
-    own, stack = pool.with_fits(width + 1), _allocate(instance, descends)
+    own, stack = pool.with_fits(width + 1), _allocate(instance, budget if few else np.inf)
     scratch = Scratch.of(loss.space, scorer.rules.costs.shape[1])
     parts = *scorer.parts(searching=True), ranking, own, scratch
-    tree, tally = Tree(*parts, float(loss.rows), LEAF_COST, float(budget)), scratch.tally[0]
-    while subtrees and tally["work"] <= budget:
+    tree = Tree(*parts, float(loss.rows), 1e12 if few else LEAF_COST, float(budget), int(few))
+    tally = scratch.tally[0]
+    while subtrees and tally["work"] <= budget and not tally["halted"]:
         state, multipliers, bounds, rates, memory = subtrees.pop()
         stack.info[0], stack.multipliers[0] = 0, 0.0 if rates is None else rates
         if loss.keeps_memory:
@@ -75,24 +78,23 @@ def explore(
         stack.index[0, layout.STATE, : len(state)] = state
         stack.lines[0, KEPT_LINES, :width], stack.bounds[0] = multipliers, bounds
         is_root = not (multipliers[0].any() or state.any())
-        sweeps = _SWEEPS_TO_RESUME if descends else _SWEEPS_TO_PROBE
-        stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else sweeps
+        stack.info["sweeps"][0] = _SWEEPS_AT_ROOT if is_root else _SWEEPS_TO_RESUME
         subtrees += [
             _subtree(stack, level, len(state), width, loss.keeps_memory)
             for level in range(descend(tree, stack))
         ]
-        if not descends:
-            break
-    return Report(subtrees, own.since(pool), own.cutoff, int(tally["nodes"]), float(tally["work"]))
+    spent = int(tally["nodes"]), float(tally["work"]), bool(tally["halted"])
+    return Report(subtrees, own.since(pool), own.cutoff, *spent)
 
 
-def _allocate(instance: Instance, descends: bool) -> layout.Node:
+def _allocate(instance: Instance, budget: float) -> layout.Node:
     (loss, rules, bounds, _), ranking = instance
     width, (rows, length) = int(loss.space.starts[-1]), loss.memory
     tracked = 0 if bounds is None else loss.basis.rank + 1
     multipliers = max(width, len(rules.budgets)) * (bounds is not None or len(rules.budgets) > 0)
     floats = (width + 16) * (width + len(loss.space.data) + tracked + 64) + rows * length
-    depth = max(min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4), 3) if descends else 2
+    depth = max(min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4), 3)
+    depth = int(min(depth, 3 + budget / (20 * floats)))  # clearing it must not outlast a short turn
     return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
 
 

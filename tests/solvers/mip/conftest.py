@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
 
-from miqp_select.solvers.mip import root, search
+from miqp_select.solvers.mip import sharing
 
 
 @pytest.fixture
 def highs_alone(monkeypatch):
     """No native bound, fixing or tilt: HiGHS has to find and prove everything."""
-    monkeypatch.setattr(search, "native_root", lambda run, band, probe: root.plain_root(run, band))
+    monkeypatch.setattr(sharing, "SPLITS", False)
 
 
-@pytest.fixture(params=["with the native root", "alone"])
-def either_way(request):
+@pytest.fixture(params=["split", "alone"])
+def either_way(request, monkeypatch):
+    """Split, HiGHS gets subproblems so small that even eight terms make several."""
+    monkeypatch.setattr(sharing, "_FEW", 4)
     if request.param == "alone":
         request.getfixturevalue("highs_alone")
 

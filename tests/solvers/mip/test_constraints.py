@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from miqp_select import InputError, best_subset, best_subset_path
-from miqp_select.solvers.mip import root
 
 COSTS = np.array([5, 4, 1, 1, 2, 1, 3, 1.0])
 CASES = {
@@ -30,29 +29,63 @@ def test_constrained_optima_equal_an_exhaustive_search(make_data, exhaustive, ei
 @pytest.mark.parametrize("objective", [{"criterion": "bic"}, {"validation": 20}], ids=str)
 def test_a_budget_with_other_objectives(make_data, either_way, objective):
     options = {"costs": COSTS, "budget": 6, **objective}
-    fit = best_subset(*make_data(), **options)
+    fit = best_subset(*make_data(), solver="highs", **options)
     assert fit.status == "optimal"
     assert fit.terms == best_subset(*make_data(), solver="enumerate", **options).terms
 
 
 def test_a_path_ends_where_the_budget_does(make_data, either_way):
-    path = best_subset_path(*make_data(), costs=COSTS, budget=3)
+    path = best_subset_path(*make_data(), costs=COSTS, budget=3, solver="highs")
     assert (path.status, [fit.size for fit in path]) == ("optimal", [0, 1, 2, 3])
 
 
-@pytest.mark.parametrize("spare_places", [1, 200])
-def test_forbidden_subsets_that_fit_better_fix_nothing(make_data, monkeypatch, spare_places):
-    monkeypatch.setattr(root, "_SPARE_PLACES", spare_places)
-    X, y = make_data(n=200, p=12)
-    options = {"k": 3, "at_most_one": [[0, 1, 2, 3]], "signs": {0: "-", 1: "+"}}
-    fit = best_subset(X, y, start=[], **options)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": 3, "max_correlation": 0.5, "at_most_one": [[0, 1, 2, 3]], "signs": {0: "-", 1: "+"}},
+        {"k": 3, "coef_sum": 1, "signs": "+"},
+        {"criterion": "bic", "coef_sum": -300},
+        {"k": 6, "signs": "-", "n_best": 3},
+        {"k": 2, "coef_bounds": (5, 6), "include": [0], "ridge": 500.0},
+        {"validation": 20, "signs": "+"},
+        {"validation": 20, "signs": {1: "+"}, "k": 3, "n_best": 2},
+    ],
+    ids=str,
+)
+def test_the_solvers_agree(make_data, either_way, options):
+    fits = [
+        best_subset(*make_data(), solver=solver, start=[], **options)
+        for solver in ("highs", "native", "enumerate")
+    ]
+    assert [fit.status for fit in fits] == ["optimal"] * 3
+    assert len({tuple(model.terms for model in fit.models) for fit in fits}) == 1
+
+
+def test_a_variable_is_paid_for_once(make_data, highs_alone):
+    X, y = make_data(p=4)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    y = y + X[:, 0] ** 2 + X[:, 1] * X[:, 2]
+    options = {"data": frame.assign(y=y), "k": 4, "costs": {"a": 6, "b": 3, "c": 3}, "budget": 9}
+    formula = "y ~ a + b + c + d + I(a**2) + b:c + a:d"
+    fit = best_subset(formula, solver="highs", start=[], **options)
+    assert fit.terms == best_subset(formula, solver="enumerate", **options).terms
     assert fit.status == "optimal"
-    assert fit.rss == pytest.approx(best_subset(X, y, solver="enumerate", **options).rss)
+    assert sum("a" in term for term in fit.terms) > 1
+
+
+def test_a_prohibitive_cost_hides_no_other(make_data, highs_alone):
+    X, y = make_data(p=14)
+    costs = np.random.default_rng(0).uniform(0.1, 1, 14)
+    options = {"k": 8, "budget": 1.5, "solver": "highs"}
+    fit = best_subset(X, y, costs=[*costs[:-1], 1e9], **options)
+    without = best_subset(X, y, costs=costs, exclude=[13], **options)
+    assert (fit.status, fit.terms) == ("optimal", without.terms)
+    assert fit.nodes <= 3 * without.nodes + 10
 
 
 def test_a_start_that_breaks_the_constraints_is_dropped(make_data):
     options = {"k": 3, "costs": COSTS, "budget": 6, "at_least_one": [[6, 7]]}
-    fit = best_subset(*make_data(), start=[0, 1, 2], **options)
+    fit = best_subset(*make_data(), start=[0, 1, 2], solver="highs", **options)
     assert fit.starts == ()
     assert fit.terms == best_subset(*make_data(), solver="enumerate", **options).terms
 
@@ -90,7 +123,10 @@ def test_names_reach_factors_and_their_columns(make_data):
         ({"signs": {"x0": 1}}, r"give '\+' or '-'"),
         ({"coef_bounds": {"x0": 3}}, r"give \(lower, upper\)"),
         ({"coef_bounds": {"x0": (1, 2)}, "signs": "-"}, "leave 'x0' no value"),
-        ({"signs": "+", "validation": 20, "solver": "highs"}, "cannot judge"),
+        ({"coef_bounds": (0, 1), "validation": 20, "solver": "highs"}, "cannot judge"),
+        ({"coef_sum": 1, "validation": 20, "solver": "highs"}, "cannot judge"),
+        ({"signs": "+", "include": [1], "validation": 20, "solver": "highs"}, "cannot judge"),
+        ({"at_most_one": [[0, 1]], "include": [0, 1], "solver": "highs"}, "infeasible"),
     ],
 )
 def test_bad_constraints_are_explained(make_data, options, message):

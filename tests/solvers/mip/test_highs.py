@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -7,8 +8,9 @@ import highspy
 import numpy as np
 import pytest
 
+from benchmarks.speed.instances import synthetic
 from miqp_select import InputError, NotProvenWarning, best_subset, best_subset_path
-from miqp_select.solvers.mip import highs
+from miqp_select.solvers.mip import highs, sharing
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,34 @@ def test_highs_alone_finds_and_proves_the_optimum_from_a_bad_start(make_data, hi
     assert fit.nodes > 0
     assert [model.status for model in fit.models] == ["optimal"] * len(native.models)
     assert [model.terms for model in fit.models] == [model.terms for model in native.models]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_the_work_is_shared_as_the_note_says(monkeypatch, n_jobs):
+    monkeypatch.setattr(sharing, "_FEW", 12)
+    answers, solve = [], highs.Milp.solve
+    monkeypatch.setattr(highs.Milp, "solve", lambda *a: answers.append(solve(*a)) or answers[-1])
+    X, y = synthetic(n=100, p=45, real=8, rho=0.8, snr=0.5)
+    fit = best_subset(X, y, k=12, solver="highs", start=[], n_jobs=n_jobs)
+    assert (fit.status, fit.terms) == ("optimal", best_subset(X, y, k=12).terms)
+    solved, nodes, closed, _ = map(int, re.findall(r"\d+", fit.notes[-1].replace(",", "")))
+    assert solved == sum(answer.bound >= -highs.PRECISION for answer in answers) > (n_jobs == 1)
+    assert nodes == fit.nodes == sum(answer.nodes for answer in answers) > solved
+    assert closed > 0
+
+
+def test_highs_gets_the_subproblem_of_the_best_subset(make_data, monkeypatch):
+    met, solve = [], highs.Milp.solve
+    monkeypatch.setattr(highs.Milp, "solve", lambda *a: met.append(solve(*a)) or met[-1])
+    fit = best_subset(*make_data(n=300, p=40), k=8, solver="highs")
+    assert any((subset == fit.subset).all() for answer in met for subset in answer.subsets)
+
+
+def test_a_subproblem_that_takes_too_long_is_split_further(make_data, monkeypatch):
+    monkeypatch.setattr(sharing, "_MOST_EFFORT", 40)
+    X, y = make_data(p=20, noise=3)
+    fit = best_subset(X, y, k=8, solver="highs")
+    assert (fit.status, fit.terms) == ("optimal", best_subset(X, y, k=8).terms)
 
 
 def test_a_path_equals_the_native_one(make_data, either_way):
@@ -81,8 +111,8 @@ def test_a_gap_gives_a_valid_bound(make_data, highs_alone):
 @pytest.mark.parametrize("how", ["time limit", "callback", "ctrl-c"])
 def test_a_stop_inside_a_milp_keeps_the_best_subset(make_data, highs_alone, monkeypatch, how):
     X, y = make_data(n=100, p=70, noise=5, shared=3)
-    solving, search = [], highs.Milp.search
-    monkeypatch.setattr(highs.Milp, "search", lambda *given: solving.append(1) or search(*given))
+    solving, solve = [], highs.Milp.solve
+    monkeypatch.setattr(highs.Milp, "solve", lambda *given: solving.append(1) or solve(*given))
 
     def callback(_):
         if solving and how == "ctrl-c":

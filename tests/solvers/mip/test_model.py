@@ -106,6 +106,16 @@ def test_other_changes_are_refused(make_data, change, message):
         solve_model(model)
 
 
+def test_constrained_fits_are_refused_under_validation(make_data):
+    with pytest.raises(InputError, match="cannot judge"):
+        build_model(*make_data(), validation=20, coef_bounds=(0, 1))
+    model = build_model(*make_data(), validation=20, signs="+")
+    assert solve_model(model).terms == best_subset(*make_data(), validation=20, signs="+").terms
+    model.beta["x0"].setub(0.5)
+    with pytest.raises(InputError, match="cannot judge"):
+        solve_model(model)
+
+
 def test_what_has_no_model_is_refused(make_data):
     with pytest.raises(InputError, match="give k= or validation="):
         build_model(*make_data())

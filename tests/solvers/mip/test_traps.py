@@ -1,10 +1,15 @@
 """Ways in which a MILP solver calls a wrong subset optimal."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 
 from miqp_select import InputError, NotProvenWarning, best_subset
-from miqp_select.solvers.mip import highs
+from miqp_select.solvers.mip import highs, sharing
+from miqp_select.workers import unless_stopped
 
 pytestmark = pytest.mark.usefixtures("highs_alone")
 
@@ -51,10 +56,28 @@ def test_a_better_criterion_with_a_higher_rss_than_the_start(make_data):
 def test_no_proof_is_claimed_on_collinear_columns(make_data, distance, cause):
     X, y = make_data()
     X[:, 7] = X[:, 0] + X[:, 1] + distance * X[:, 7]
-    with pytest.warns(NotProvenWarning, match=f"{cause}.*native.*ridge.*coef_bounds"):
+    with pytest.warns(NotProvenWarning, match=f"{cause}.*Use solver='native'"):
         fit = best_subset(X, y, k=3, solver="highs", gap=1e-4)
     assert fit.status == "uncertified"
-    assert fit.bound <= best_subset(X, y, k=3).rss
+    assert fit.bound <= best_subset(X, y, k=3).rss == pytest.approx(fit.rss)
+
+
+def test_splitting_gets_past_a_dependency(make_data, monkeypatch):
+    monkeypatch.setattr(sharing, "SPLITS", True)
+    X, y = make_data(p=12)
+    X[:, 7] = X[:, 0] + X[:, 1]
+    assert_proves(X, y, k=5)
+
+
+def test_giving_up_is_repeatable_and_its_remedy_works(make_data, monkeypatch):
+    monkeypatch.setattr(sharing, "SPLITS", True)
+    monkeypatch.setattr(sharing, "_PATIENCE_CYCLES", 0)
+    X, y = make_data(n=20, p=40)
+    with pytest.warns(NotProvenWarning, match="outnumber the rows.*Use solver='native'"):
+        fits = [best_subset(X, y, k=4, solver="highs") for _ in range(2)]
+    native = best_subset(X, y, k=4, solver="native")
+    assert [fit.status for fit in (*fits, native)] == ["uncertified", "uncertified", "optimal"]
+    assert fits[0].terms == fits[1].terms == native.terms
 
 
 @pytest.mark.parametrize("remedy", [{"ridge": 1.0}, {"coef_bounds": (-2, 2)}], ids=str)
@@ -71,6 +94,21 @@ def test_a_solver_that_gives_up_proves_nothing(make_data, monkeypatch):
     monkeypatch.setitem(highs.OPTIONS, "mip_max_nodes", 0)
     with pytest.warns(NotProvenWarning, match="neither a proof nor a new subset"):
         assert best_subset(*make_data(p=12), k=6, solver="highs").status == "uncertified"
+
+
+@pytest.mark.parametrize("offset", [-50.0, 50.0])
+def test_highs_takes_its_cutoff_with_the_objectives_constant(offset):
+    model = pyo.ConcreteModel()
+    model.z, model.rows = pyo.Var(range(9), domain=pyo.Binary), pyo.ConstraintList()
+    z = list(model.z.values())
+    model.rows.add(sum((2 * i + 3) * z[i] for i in range(9)) == 20)
+    model.count = pyo.Objective(expr=sum(z) + offset)
+    selection = SimpleNamespace(model=model, z=z)
+    for room, bound in (2.5, 2), (1.5, 1.5):
+        answer = unless_stopped(
+            partial(highs.Milp(selection, offset + room).solve, lambda _: False), bool
+        )
+        assert answer.bound == pytest.approx(offset + bound)
 
 
 def test_highs_knows_every_option():
