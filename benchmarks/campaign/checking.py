@@ -16,7 +16,7 @@ from benchmarks.campaign.problems import Case
 from miqp_select.solvers.native import driver, subtrees
 
 # Small problems would otherwise be settled by the warm start and one screen of the leaves.
-MODES = ("default", "bad start", "bounds only", "threads", "early stop", "gap")
+MODES = ("default", "bad start", "bounds only", "threads", "early stop", "gap", "screens only")
 _FAIR_REFUSALS = ("include:", "cannot judge", "must be in the model", "with every term")
 
 
@@ -100,7 +100,8 @@ def _formula(case: Case, options: dict) -> str:
 def _strained(mode: str) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if mode not in ("default", "bad start"):
-            stack.enter_context(mock.patch.object(subtrees, "LEAF_COST", 1e12))
+            cost = 1e-6 if mode == "screens only" else 1e12
+            stack.enter_context(mock.patch.object(subtrees, "LEAF_COST", cost))
         if mode in ("threads", "early stop"):  # so that the search is cut and resumed many times
             stack.enter_context(mock.patch.multiple(driver, _FIRST_BUDGET=2e4, _FULL_BUDGET=2e4))
         yield

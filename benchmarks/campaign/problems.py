@@ -11,7 +11,7 @@ CRITERIA = ("aic", "aicc", "bic", "ebic", "hq", "cp", "adjr2", 0.5, 7.0)
 OBJECTIVES = ("rss", "path", "criterion", "validation", "validation path", "press", "kfold")
 KINDS = (
     "plain", "correlated", "near copies", "ill-conditioned", "polynomial", "spectra",
-    "dummies", "dependent", "wide", "ties", "outliers",
+    "dummies", "dependent", "wide", "ties", "outliers", "overlaps",
 )  # fmt: skip
 
 
@@ -176,6 +176,9 @@ def _columns(random: np.random.Generator, kind: str, n: int, p: int) -> np.ndarr
         if p > 2 and random.random() < 0.3:  # a start, an end and a duration, in any order
             start, duration = random.integers(3e7, size=n), random.integers(1, 100, n)
             X[:, random.permutation(p)[:3]] = np.column_stack([start, start + duration, duration])
+    elif kind == "overlaps":  # once they are grouped, terms that share directions
+        for j in range(2, p):
+            X[:, j] = [X[:, j], X[:, random.integers(j)] - X[:, j - 1]][random.random() < 0.5]
     elif kind == "outliers":
         X[random.integers(n, size=2), random.integers(p, size=2)] = 10 ** random.uniform(2, 8, 2)
     elif kind == "ties":
@@ -205,7 +208,12 @@ def _add_structure(random: np.random.Generator, case: Case) -> None:
     options, terms = case.options, case.terms
     if len(terms) > 2 and random.random() < 0.15:
         options["exclude"] = terms.pop(random.integers(len(terms)))
-    if len(terms) > 3 and random.random() < 0.3:
+    if len(terms) > 3 and case.kind == "overlaps":
+        for start in range(len(terms) - 2, 0, -2):
+            if random.random() < 0.7:
+                terms[start : start + 2] = [terms[start] + terms[start + 1]]
+        options["groups"] = [term for term in terms if len(term) > 1]
+    elif len(terms) > 3 and random.random() < 0.3:
         for start in range(random.integers(1, 3)):
             end = start + random.integers(2, 4)
             terms[start:end] = [[column for term in terms[start:end] for column in term]]

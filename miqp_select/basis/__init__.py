@@ -2,13 +2,17 @@
 
 reduction     the pass over the rows
 dependencies  constant, copied and dependent columns
+copies        another coding of terms that overlap, which suits the bound
+association   how strongly terms are associated
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
+from miqp_select.basis import copies
 from miqp_select.basis.dependencies import Dependencies
 from miqp_select.basis.reduction import Reduction
 from miqp_select.criteria import Criteria
@@ -70,6 +74,11 @@ class Basis:
     def full_rank(self) -> bool:
         """Constants aside."""
         return bool(len(self.penalty)) or not len(self.dependencies.dependent)
+
+    @cached_property
+    def recoded(self) -> Space:
+        """`space()`, in the coding that suits the bound."""
+        return self.space() if self.full_rank else copies.recoded(self.space())
 
     def space(self, *carried: Floats) -> Space:
         """For fits on the training rows, with any further rows to carry through them."""

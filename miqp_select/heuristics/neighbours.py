@@ -9,6 +9,7 @@ from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.numerics import simd
 from miqp_select.problem import Problem
+from miqp_select.search.group_tableau import estimate_moves
 from miqp_select.search.tableau import Tableau, price_moves
 
 _SHORTLIST = 8  # eligible moves to fit, of those that reach one size
@@ -44,7 +45,7 @@ class Neighbours:
         self.problem, self.stop = problem, stop
         exact = problem.loss.prices_moves and not problem.constraints.on_coefficients
         self._exact = exact and not problem.has_groups
-        self._estimates = self._exact or (guided and not problem.has_groups)
+        self._estimates = self._exact or guided
         self._uses, self._batch = 0, 2
 
     def moves(self, subset: Mask, swaps: bool = False) -> Moves:
@@ -55,10 +56,16 @@ class Neighbours:
         allowed = np.ones(losses.shape, bool)
         allowed[1:] = ~subset
         problem.allow_moves(subset, allowed)
-        if self._estimates:
-            price_moves(self._tableau_near(subset), subset, losses)
-            losses[~allowed | np.isnan(losses)] = np.inf
         moves = Moves(subset, losses, terms.copy(), losses)
+        if self._estimates and problem.has_groups:
+            block, starts = (
+                np.zeros((problem.field.widths.max() + 1,) * 2),
+                problem.loss.basis.starts,
+            )
+            estimate_moves(self._tableau_near(subset), starts, subset, block, losses, moves.ranks)
+        elif self._estimates:
+            price_moves(self._tableau_near(subset), subset, losses)
+        losses[~allowed | np.isnan(losses)] = np.inf
         if not self._exact:
             allowed &= terms <= problem.ranking.max_terms
             self._fit(moves, allowed, terms)
@@ -68,23 +75,25 @@ class Neighbours:
         # It is formed afresh before rounding errors build up, or the subset moves too far.
         if self._uses % (64 if self.problem.loss.prices_moves else 4) == 0:
             train, held_out = self.problem.loss.local_rows(subset)
-            matrix, width = simd.stacked(train.T @ train, held_out), len(subset) + 1
+            matrix, width = simd.stacked(train.T @ train, held_out), train.shape[1]
             self._tableau = Tableau(matrix, np.zeros(width - 1, bool), simd.zeros(2, width))
         self._uses += 1
         return self._tableau
 
     def _fit(self, moves: Moves, allowed: Mask, terms: Ints) -> None:
         """Replace the estimates by losses, best first among the moves that reach each size."""
-        estimates = moves.losses.copy()
+        estimates = self.problem.keys(moves.losses, moves.ranks, terms)
         moves.losses[:] = np.inf
         for size in np.unique(terms[allowed]):
             rows, flips = np.nonzero(allowed & (terms == size))
             order, wanted = np.argsort(estimates[rows, flips], kind="stable"), np.inf
             if self._estimates:
-                wanted = _SHORTLIST
-                order = order[: 20 * _SHORTLIST]
+                near = (
+                    self.problem.loss.prices_moves and not self.problem.constraints.on_coefficients
+                )
+                wanted, order = 1 if near else _SHORTLIST, order[: 20 * _SHORTLIST]
             while len(order) and wanted > 0 and not self.stop():
-                some, order = np.split(order, [int(min(self._batch, 2 * wanted))])
+                some, order = np.split(order, [int(min(self._batch, 2 * wanted - 1))])
                 began, places = clock(), (rows[some], flips[some])
                 subsets = np.array([moves.take(*move) for move in zip(*places, strict=True)])
                 moves.losses[places], moves.ranks[places] = self.problem.score(subsets)

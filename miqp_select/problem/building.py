@@ -8,6 +8,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.basis import Basis
+from miqp_select.basis.copies import nested
 from miqp_select.design import Design, Rule, Schema
 from miqp_select.errors import InputError, listing, say
 from miqp_select.losses import LOSSES, is_held_out, loss_name
@@ -112,15 +113,20 @@ def _check_included(schema: Schema, basis: Basis) -> None:
         names.append(schema.terms[term].name)
 
 
-def _rules(schema: Schema, constraints: Constraints) -> Rules:
+def _rules(schema: Schema, constraints: Constraints, basis: Basis) -> Rules:
     clauses = (*schema.rules, *constraints.conflicts)
-    return Rules.of(len(schema.terms), clauses, constraints.spending)
+    rules = Rules.of(len(schema.terms), clauses, constraints.spending)
+    if basis.full_rank:
+        return rules
+    # A term adds nothing beside one that spans it, and saying so halves the search at each.
+    idle = [Rule(pair, ()) for pair in nested(basis.recoded) if not rules.called_for[pair[0]]]
+    return Rules.of(len(schema.terms), (*clauses, *idle), constraints.spending) if idle else rules
 
 
 def _scorer(
     design: Design, settings: Settings, basis: Basis, schema: Schema, constraints: Constraints
 ) -> Scorer:
-    rules, name = _rules(schema, constraints), loss_name(settings)
+    rules, name = _rules(schema, constraints, basis), loss_name(settings)
     kind: type[Loss] = importlib.import_module(f"miqp_select.losses.{LOSSES[name].folder}").LOSS
     bounds: Floats | None = None
     holds = False
@@ -152,4 +158,4 @@ def _without_unfittable(
         f"{listing((schema.terms[term].name for term in terms), 30)}."
     )
     schema = _ruled_out(schema, terms, [note])
-    return schema, scorer._replace(rules=_rules(schema, constraints))
+    return schema, scorer._replace(rules=_rules(schema, constraints, loss.basis))

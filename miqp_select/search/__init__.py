@@ -16,5 +16,5 @@ tilting       the tilted bound as a loss's operations
 budget_prices, box_multipliers       how that bound learns of the constraints
 leaves, group_leaves, signed_leaves  screening every way to add the last few terms
 branching     which term to branch on
-tableau       the loss after each one-term change, for the heuristics
+tableau, group_tableau               the loss after each one-term change, for the heuristics
 """

@@ -244,6 +244,9 @@ def _shift_gram(box: Box, tree: Tree, node: Node) -> None:
         return
     gram, spare, width = tree.scratch.gram, tree.scratch.lines, node.info.width
     own, count = node.multipliers[OF_BOUNDS], tracked(tree, node)
+    for j in range(1, width):
+        if not gram[j, j] > 0:  # it may depend on the included columns, and stand in for them
+            return
     # With no bound to have tuned them, those of the included columns' own fit will do.
     for turn in range(_ROUNDS * count if box.included == FITTED and not node.info.loaded else 0):
         column = node.index[BASIS, turn % count]

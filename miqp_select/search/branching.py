@@ -9,7 +9,7 @@ from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.numerics.dense import clear_row, column_norms
 from miqp_select.numerics.simd import LANES, at, first_lanes, load, spread, store, total
 from miqp_select.search import seam
-from miqp_select.search.node import DIAGONAL, SCALE, STATE, TERM, TILT, Node, flush
+from miqp_select.search.node import DIAGONAL, SCALE, STATE, TERM, TILT, Node, flush, is_pressing
 from miqp_select.search.rules import free_parent
 from miqp_select.search.scratch import IMAGE, MERIT, NORM, OUT_COST, VECTOR
 from miqp_select.search.space import FREE
@@ -33,16 +33,24 @@ def choose_term(tree: Tree, node: Node) -> int:
 
 
 @kernel
+def is_blind(tree: Tree, node: Node) -> bool:
+    for j in range(1, node.info.width if node.info.uncharged else 0):
+        if node.lines[SCALE, j] == 0 and is_pressing(tree.space, node, node.index[TERM, j]):
+            return True
+    return False
+
+
+@kernel
 def rate_columns(loss: Any, tree: Tree, node: Node) -> None:
-    """Uncharged columns go first, since each one that is left out tightens the bound."""
-    info, spare = node.info, tree.scratch.lines
+    """Terms that the bound is blind to go first, since each one left out tightens it."""
+    info, spare, blind = node.info, tree.scratch.lines, is_blind(tree, node)
     column_norms(spare, NORM, node.data, tree.space.fit_rows, info.width)
-    if info.loaded and not info.uncharged:
+    if info.loaded and not blind:
         rate_by_bound(tree, node)
     else:
         rate_by_fit(tree, node)
-    for j in range(1, info.width if info.uncharged else 0):
-        if node.lines[SCALE, j] != 0:
+    for j in range(1, info.width if blind else 0):
+        if not is_pressing(tree.space, node, node.index[TERM, j]):
             spare[MERIT, j] = -1.0
     tree.scratch.tally[0].work += info.width * (info.width + tree.space.fit_rows) / 8
 

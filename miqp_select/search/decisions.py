@@ -11,6 +11,7 @@ from miqp_select.search.fitting import orthogonalise
 from miqp_select.search.node import (
     BASIS,
     COLUMN,
+    NO_DIRECTION,
     SCALE,
     SLOT,
     STATE,
@@ -18,6 +19,7 @@ from miqp_select.search.node import (
     TERM,
     Node,
     doubtful,
+    is_pressing,
     vacate,
 )
 from miqp_select.search.rules import follow_clauses
@@ -26,6 +28,8 @@ from miqp_select.search.seam import included_loss
 from miqp_select.search.space import IN, OUT, Space
 from miqp_select.search.tilt import hold_at_zero, shift_tilt
 from miqp_select.search.tree import Tree, offer, size_of
+
+_RELOAD = 0.2  # of the uncharged columns; affects only speed
 
 
 @small
@@ -77,13 +81,18 @@ def settle(tree: Tree, node: Node) -> bool:
 def remove(tree: Tree, node: Node, term: int, included: bool) -> bool:
     """Take a term out of the free slots. False if no eligible subset can include it here."""
     space, info, rank = tree.space, node.info, node.info.rank
+    info.stale |= not included and info.uncharged > 0 and is_pressing(space, node, term)
     if included and info.loaded:
         shift_tilt(space.starts, node, tree.scratch.lines, term, -1.0)
         info.allowance -= node.lines[SURCHARGE, node.index[SLOT, space.starts[term]]]
     for column in range(space.starts[term], space.starts[term + 1]):
         slot = node.index[SLOT, column]
         if info.uncharged and node.lines[SCALE, slot] == 0:
-            info.uncharged, info.stale = info.uncharged - 1, info.stale or not included
+            # Where other terms share the direction, it takes several exclusions to free it.
+            info.uncharged -= 1
+            if not included and sum_squares(node.data, 0, space.fit_rows, slot) > NO_DIRECTION:
+                info.released += 1
+                info.stale |= info.released > _RELOAD * info.uncharged
         if info.loaded and not included:
             hold_at_zero(node, slot)
         vacate(node, slot, included)

@@ -6,7 +6,7 @@ from miqp_select.numerics.compiling import entry, folded, kernel, small
 from miqp_select.numerics.reference import refer
 from miqp_select.numerics.simd import at
 from miqp_select.search import seam, signed_leaves  # noqa: F401  (it provides an operation)
-from miqp_select.search.branching import choose_term
+from miqp_select.search.branching import choose_term, is_blind
 from miqp_select.search.decisions import fill_slots, settle
 from miqp_select.search.node import STATE, TERM, Node, node_at, push
 from miqp_select.search.scratch import IN_COST, OUT_COST, Scratch
@@ -85,7 +85,7 @@ def examine(tree: Tree, node: Node) -> int:
             info.sweeps, before = info.sweeps - 1, short
     if before == 0 and not narrow(tree, node):  # so that the children inherit a new bound
         return CLOSED
-    if info.loaded and not info.uncharged and band_end(tree, node) < info.high:
+    if info.loaded and band_end(tree, node) < info.high and not is_blind(tree, node):
         return SPLIT
     branching_work = steps_to_close(tree.scratch, node, short) * node_work(info.width)
     if work < branching_work and seam.screen(loss, tree, node):

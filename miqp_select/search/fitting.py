@@ -21,6 +21,7 @@ class Bench(NamedTuple):
     data: Floats  # by row, then by place; the last row is room for `gather`
     columns: Ints  # by place
     inflation: Floats  # by place: 1 / the column's residual sum of squares on all the others
+    tangled: Mask  # by column: it takes part in a dependency. Only ever set
     fit: Floats  # as a row of Scores.fits
     paid: Ints  # for `obeys`
 
@@ -30,7 +31,7 @@ class Bench(NamedTuple):
         width = int(space.starts[-1]) + 1
         data = simd.zeros(max(len(space.data), rows) + width + 1, width)
         columns, paid = np.zeros(width, np.int64), np.zeros(items, np.int64)
-        return cls(data, columns, np.zeros(width), np.zeros(width), paid)
+        return cls(data, columns, np.zeros(width), np.zeros(width, bool), np.zeros(width), paid)
 
 
 @kernel
@@ -83,6 +84,9 @@ def orthogonalise(
             j, exchanges = width + 1, exchanges + 1
         else:
             determined &= sum_squares(data, fit_rows, rows, j) <= UNDETERMINED * least
+            for i in range(j, width):
+                share = data[tracks - i, j] ** 2
+                bench.tangled[columns[i]] |= share > 1e-4 * tolerance[columns[j]]
             for r in range(rows + width):
                 data[r, j] = 0.0
         j -= 1
@@ -132,16 +136,21 @@ def admit(space: Space, rules: Rules, subset: Mask, bench: Bench) -> tuple[int, 
     eligible: it breaks a rule, or has a term that adds nothing and that no rule calls for."""
     if not obeys(rules, subset, bench.paid):
         return -1, 0
+    for j in range(len(bench.tangled)):
+        bench.tangled[j] = len(space.total) > 0
     rank, width = fit_plainly(space, subset, bench)
-    if 0 <= rank < width - 1:
-        for term in range(len(subset)):
-            if subset[term]:
-                subset[term] = False
-                idle = obeys(rules, subset, bench.paid)
-                idle = idle and fit_plainly(space, subset, bench)[0] >= rank
-                subset[term] = True
-                if idle:
-                    return -1, 0
+    refitted = False
+    for term in range(len(subset) if 0 <= rank < width - 1 else 0):
+        idle = subset[term] and space.starts[term + 1] - space.starts[term] < width - rank
+        for column in range(space.starts[term], space.starts[term + 1]):
+            idle &= bench.tangled[column]
+        if idle:
+            subset[term], refitted = False, True
+            idle = obeys(rules, subset, bench.paid) and fit_plainly(space, subset, bench)[0] >= rank
+            subset[term] = True
+            if idle:
+                return -1, 0
+    if refitted:
         fit_plainly(space, subset, bench)
     for j in range(len(bench.fit)):
         bench.fit[j] = 0.0

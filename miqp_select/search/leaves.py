@@ -53,8 +53,13 @@ def leaves_work(tree: Tree, node: Node) -> float:
         return tree.leaf_cost
     if free == columns:
         return tree.leaf_cost * leaf_work(free, terms)
-    pair = 2 * columns / free
-    return tree.leaf_cost * subsets(free, terms) * (60 + pair * pair * (pair + 8))
+    starts, wide = tree.space.starts, 0.0  # terms of over two columns are tested one at a time
+    for j in range(1, columns + 1):
+        term = at(node.index, (TERM, j))
+        width = starts[term + 1] - starts[term]
+        wide += (60 / width + width * (width / 3 + 3 + columns / free)) * (width > 2)
+    in_vectors = 5 * leaf_work(free, terms) * (columns / free) ** 2 + 3 * columns * columns
+    return tree.leaf_cost * (in_vectors + subsets(free, terms) * wide / free)
 
 
 def gram_screening_work(loss: Any, tree: Tree, node: Node) -> float:
@@ -62,9 +67,8 @@ def gram_screening_work(loss: Any, tree: Tree, node: Node) -> float:
     work, terms = leaves_work(tree, node), leaf_terms(tree, node)
     if len(tree.space.total) and not node.info.rank:  # the columns do not yet know of the total
         return np.inf
-    if node.info.free < node.info.width - 1:
-        return work if terms <= 2 else np.inf
-    return work if terms <= 3 or (terms <= MAX_LEAF_TERMS and work < _MOST_WORK) else np.inf
+    least = 2 if node.info.free < node.info.width - 1 else 3
+    return work if terms <= least or (terms <= MAX_LEAF_TERMS and work < _MOST_WORK) else np.inf
 
 
 @kernel
@@ -73,8 +77,7 @@ def screen_gram(tree: Tree, node: Node, first: int, last: int) -> bool:
     rows of node.data."""
     form_gram(tree, node, first, last)
     if node.info.free < node.info.width - 1:
-        screen_groups(tree, node, leaf_terms(tree, node))
-        return True
+        return screen_groups(tree, node, leaf_terms(tree, node))
     for terms in range(1, leaf_terms(tree, node) + 1):
         cutoff = cutoff_for(tree, node, terms)
         count = list_suspects(tree, node, terms, cutoff) if cutoff > -np.inf else 0

@@ -11,7 +11,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import folded, kernel, small
-from miqp_select.numerics.dense import BATCH, apply_waiting, copy
+from miqp_select.numerics.dense import BATCH, apply_waiting, copy, sum_squares
 from miqp_select.numerics.reference import refer
 from miqp_select.search.space import Space
 
@@ -37,6 +37,8 @@ SLOT = 2  # by column
 STATE = 3  # by term: OUT, FREE or IN
 BASIS = 4  # the columns that have been projected out, in order
 
+NO_DIRECTION = 1e-28  # a residual sum of squares that is only rounding noise
+
 INFO = np.dtype(
     [
         ("width", "i8"),
@@ -54,6 +56,7 @@ INFO = np.dtype(
         ("added", "i8"),  # terms included, and terms excluded, since the bound was last loaded
         ("dropped", "i8"),
         ("uncharged", "i8"),  # columns that the bound treats as included, at no charge
+        ("released", "i8"),  # of those, how many have been excluded since the bound was loaded
         ("trouble", "i8"),  # a term that stands in the way of a bound, or -1
         ("sweeps", "i8"),  # rounds of improvement that are left to do before branching
         ("stage", "i8"),  # the loss's own; 0 at the start of a task
@@ -118,6 +121,17 @@ def doubtful(space: Space, node: Node, column: int) -> float:
     tolerances. Only `fitting.orthogonalise` can tell.
     """
     return max(1e10 * space.tolerance[column], 1e3 * node.info.fragility)
+
+
+@kernel
+def is_pressing(space: Space, node: Node, term: int) -> bool:
+    """Whether the bound is blind to a free term, which adds something at no charge."""
+    blind, norm = True, 0.0
+    for column in range(space.starts[term], space.starts[term + 1]):
+        blind &= node.lines[SCALE, node.index[SLOT, column]] == 0
+    for column in range(space.starts[term], space.starts[term + 1] if blind else 0):
+        norm += sum_squares(node.data, 0, space.fit_rows, node.index[SLOT, column])
+    return norm > NO_DIRECTION
 
 
 @small

@@ -39,12 +39,13 @@ class Scratch(NamedTuple):
     shares: Floats  # by item, within one change to the budgets' prices
     subset: Mask  # the included terms, and whichever others are being tried with them
     picks: Ints  # slots, within one screen
+    order: Ints  # within one screen: see group_leaves
     suspects: Ints  # sets of slots, from a screen until they are offered
     tally: Any  # throughout a search
 
     @classmethod
     def of(cls, space: Space, items: int) -> "Scratch":
-        width = int(space.starts[-1]) + 2  # one spare slot, and one for an intercept
+        width = int(space.starts[-1]) + 8  # room for an intercept, and for a vector at any slot
         side = simd.padded(width)
         squares = simd.zeros(MAX_LEAF_TERMS + 1, side, width)
         rows = simd.zeros(_LINES + 2 * BATCH + 1, width)
@@ -58,6 +59,7 @@ class Scratch(NamedTuple):
             np.zeros((2, items)),
             np.zeros(len(space.starts) - 1, bool),
             np.zeros(width + MAX_LEAF_TERMS, np.int64),
+            np.zeros((7, width + MAX_LEAF_TERMS), np.int64),
             np.zeros((width + 64, MAX_LEAF_TERMS), np.int64),
             np.zeros(1, TALLY),
         )

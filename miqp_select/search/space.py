@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from miqp_select.arrays import Floats, Ints
 
 OUT, FREE, IN = -1, 0, 1
@@ -22,6 +24,7 @@ class Space(NamedTuple):
     tolerance: Floats  # a lower residual sum of squares is a dependency
     total: Floats  # unless empty, the coefficients b must have total[1:] @ b = total[0]
     decides_rank: bool = True  # otherwise these rows serve the bound alone
+    originals: Ints = np.zeros(0, np.int64)  # unless empty, the column that each is a copy of
 
 
 class Ranking(NamedTuple):

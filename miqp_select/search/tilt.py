@@ -77,6 +77,7 @@ def load_quadratic(starts: Ints, gram: Floats, width: int, node: Node, scratch: 
     failed = invert(inverse, scratch.pending, width, scratch.pivots)
     info.loaded, info.waiting, info.drift, info.noise = failed == 0, 0, 0.0, 0.0
     info.added, info.dropped, info.allowance, info.lift = 0, 0, 0.0, 0.0
+    info.released = 0
     info.trouble = index[TERM, failed] if 0 < failed < info.width else -1
     if failed:
         return False

@@ -12,6 +12,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.basis import Basis
+from miqp_select.basis.copies import recoded
 from miqp_select.basis.dependencies import least_rss
 from miqp_select.design import Design
 from miqp_select.losses.base import Loss
@@ -59,6 +60,8 @@ class Holdout(Loss):
             rows = len(held)
             own = {"data": simd.stacked(held), "fit_rows": rows, "factor_rows": rows}
             self.space, self.included = self.space._replace(**own, decides_rank=False), FITTED  # type: ignore[arg-type]
+        elif not basis.full_rank:
+            self.space = recoded(self.space)
 
     def kernel(self, searching: bool) -> Validation:
         return Validation.of(self._scoring, len(self.space.data) - len(self._held), searching)

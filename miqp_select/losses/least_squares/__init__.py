@@ -24,6 +24,7 @@ from miqp_select.search.tree import Tree
 
 
 class Residuals(NamedTuple):
+    scoring: Space  # the search may have the terms in another coding
     copied: Floats  # a node's rows, within one load
 
 
@@ -34,16 +35,19 @@ class LeastSquares(Loss):
         self, name: str, basis: Basis, design: Design, settings: Settings, holds: bool
     ) -> None:
         super().__init__(name, basis, design, settings, holds)
-        self.space, self.least = basis.space(), basis.dependencies.least_rss
+        self._scoring, self.least = basis.space(), basis.dependencies.least_rss
+        self.space = self._scoring if holds or basis.full_rank else basis.recoded
 
     def kernel(self, searching: bool) -> Residuals:
-        return Residuals(simd.zeros(self.space.fit_rows * searching, self.space.starts[-1] + 2))
+        return Residuals(
+            self._scoring, simd.zeros(self.space.fit_rows * searching, self.space.starts[-1] + 2)
+        )
 
 
 def _score(
-    loss: Any, space: Space, rules: Rules, box: Box | None, subset: Mask, bench: Bench
+    loss: Residuals, space: Space, rules: Rules, box: Box | None, subset: Mask, bench: Bench
 ) -> tuple[float, int]:
-    rank = fit_subset(space, rules, box, subset, bench)
+    rank = fit_subset(loss.scoring, rules, box, subset, bench)
     return sum_squares(bench.data, 0, space.fit_rows, 0) if rank >= 0 else np.inf, max(rank, 0)
 
 

@@ -11,13 +11,12 @@ from miqp_select.arrays import Floats
 from miqp_select.numerics.compiling import kernel, small
 from miqp_select.numerics.dense import column_norms, copy, invert, multiply, project
 from miqp_select.search.leaves import leaves_work
-from miqp_select.search.node import COLUMN, SCALE, SLOT, TERM, TILT, WEIGHT, Node
+from miqp_select.search.node import COLUMN, NO_DIRECTION, SCALE, SLOT, TERM, TILT, WEIGHT, Node
 from miqp_select.search.scratch import NORM, Scratch
 from miqp_select.search.tilting import load_tilted
 from miqp_select.search.tree import Tree
 
 MAX_INFLATION = 1e10  # of a column's variance by the others, before it is left uncharged
-ROUNDING_NOISE = 1e-28  # a residual sum of squares that is no direction at all
 
 
 @small
@@ -55,7 +54,7 @@ def load_rows(tree: Tree, node: Node, data: Floats, rows: int, unit: float) -> N
         multiply(gram, data, data, 0, rows, width, True)
         for j in range(1, width):
             gram[j, j] += lines[SCALE, j] == 0
-        found = uncharge(node, scratch, data, rows, ROUNDING_NOISE * unit)
+        found = uncharge(node, scratch, data, rows, NO_DIRECTION * unit)
         node.info.uncharged += found
         scratch.tally[0].work += width * (width * (rows + width) / 16 + found * rows)
     for j in range(1, width):
