@@ -10,6 +10,7 @@ nav:
   - Choosing a model:
       - objectives.md
       - terms.md
+      - constraints.md
       - guarantees.md
       - miqp.md
       - long-searches.md
