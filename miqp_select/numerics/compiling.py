@@ -51,7 +51,18 @@ class _Unoptimised(Compiler):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         library = self.state.library = self.state.targetctx.codegen().create_library("inner")
-        library._optimize_final_module = lambda: None
+        library._optimize_final_module = functools.partial(_set_aside, library)
+
+
+def _set_aside(library: Any) -> None:
+    """Keep the code for its callers to link in, and make no machine code of it as it stands: an
+    entry's calls would go to that, in place of the entry's own optimised copy."""
+    own = library._final_module
+    library._shared_module = shared = own.clone()
+    for module, linkage in (shared, "linkonce_odr"), (own, "available_externally"):
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name != "internal":
+                function.linkage = linkage
 
 
 _INNER: Any = _FLAGS | {"no_cpython_wrapper": True, "pipeline_class": _Unoptimised}
