@@ -37,6 +37,10 @@ class Threads:
     def submit(self, task: Callable[..., Found], *arguments: Any) -> Future[Found]:
         return self._pool.submit(task, *arguments)
 
+    def bind(self, task: Callable[..., Found], first: Any) -> Callable[..., Found]:
+        """The task with its first argument, which each worker of a cluster is sent only once."""
+        return functools.partial(task, first)
+
     def close(self) -> None:
         self.stop.set()
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -62,6 +66,28 @@ class _SharedEvent(threading.Event):
         return Event, (self.name,)
 
 
+_KEPT: dict[str, Callable[..., Any]] = {}  # on a worker, the bound tasks that it has been sent
+_MOST_KEPT = 4  # since a client that is killed cannot ask to have them forgotten
+
+
+class _Unknown:
+    """A worker's answer to the name of a task that it has not been sent."""
+
+
+def _run_kept(name: str, task: Callable[..., Any] | None, arguments: tuple[Any, ...]) -> Any:
+    """Dask's own shared data would draw every task to the few workers that hold it."""
+    if task is not None:
+        _KEPT[name] = task
+        _forget(list(_KEPT)[:-_MOST_KEPT])
+    task = _KEPT.get(name, task)
+    return _Unknown() if task is None else task(*arguments)
+
+
+def _forget(names: list[str]) -> None:
+    for name in names:
+        _KEPT.pop(name, None)
+
+
 class Cluster(Threads):
     """Runs tasks on a Dask cluster, and here whenever the cluster cannot.
 
@@ -76,28 +102,42 @@ class Cluster(Threads):
         self._client, self._remote = client, client.get_executor(pure=False)
         self._count_here, self._closed = count_here, threading.Event()
         self._away: dict[Future[Any], Callable[[], Any]] = {}  # tasks that only the cluster has
+        self._names: dict[Callable[..., Any], str] = {}  # of the bound tasks
         self._look()
         _in_background(self._watch)
 
     def submit(self, task: Callable[..., Found], *arguments: Any) -> Future[Found]:
         answer: Future[Found] = Future()
-        self._away[answer] = functools.partial(task, *arguments)
-        try:
-            remote = self._remote.submit(task, *arguments)
-            remote.add_done_callback(functools.partial(self._returned, answer))
-        except Exception:  # the client is closed, or the task cannot be sent
-            self._run_here(answer)
+        self._away[answer] = lambda: task(*arguments)
+        if name := self._names.get(task):
+            brief, whole = (functools.partial(_run_kept, name, t, arguments) for t in (None, task))
+            self._send(answer, brief, whole)
+        else:
+            self._send(answer, functools.partial(task, *arguments))
         if not self._threads:
             self._run_here(answer)
         return answer
+
+    def bind(self, task: Callable[..., Found], first: Any) -> Callable[..., Found]:
+        self._names[bound := super().bind(task, first)] = uuid.uuid4().hex
+        return bound
 
     def close(self) -> None:
         super().close()
         self._closed.set()
 
-    def _returned(self, answer: Future[Any], remote: Future[Any]) -> None:
+    def _send(self, answer: Future[Any], call: Callable[[], Any], whole: Any = None) -> None:
+        try:
+            remote = self._remote.submit(call)
+            remote.add_done_callback(functools.partial(self._returned, answer, whole))
+        except Exception:  # the client is closed, or the task cannot be sent
+            self._run_here(answer)
+
+    def _returned(self, answer: Future[Any], whole: Any, remote: Future[Any]) -> None:
         if remote.cancelled() or remote.exception() is not None:
             self._run_here(answer)
+        elif isinstance(remote.result(), _Unknown):
+            self._send(answer, whole)
         else:
             self._away.pop(answer, None)
             _settle(answer, remote.result)
@@ -126,6 +166,8 @@ class Cluster(Threads):
                 _in_background(self._shared.publish, self._client)
         with contextlib.suppress(Exception):
             self._remote.shutdown(wait=False)
+            if self._names and self._threads:
+                self._client.run(_forget, list(self._names.values()), on_error="ignore")
 
 
 def _in_background(function: Callable[..., object], *arguments: Any) -> None:

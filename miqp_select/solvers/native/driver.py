@@ -4,13 +4,13 @@ The driver owns the best subsets and the open subtrees. A subtree counts as open
 arrives, so stopping, losing a worker and writing a checkpoint all leave the bound valid.
 """
 
+import bisect
 import itertools
 import os
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import numpy as np
 
-from miqp_select.search.space import IN
 from miqp_select.solvers.native import checkpoint
 from miqp_select.solvers.native.subtrees import Instance, Report, Subtree, explore
 from miqp_select.solvers.run import Run
@@ -24,7 +24,13 @@ _FULL_BUDGET = 4e8
 _LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
 _TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
 _CHECKPOINT_SECONDS = 5.0
-_BATCH = 64
+_REVIEW_SECONDS = 0.2  # at most, between reviews
+# A worker's task is sized in seconds. Those on a cluster are longer, since the trip takes a while.
+_LOCAL_SECONDS, _REMOTE_SECONDS = 0.1, 0.5
+_SECONDS_EACH = 0.004  # at least, for each task under way, or the driver could not supply them all
+_MOST_SECONDS = 1.0  # which is also how long an abandoned task may go on
+_BATCH = 32  # subtrees in a task, at most
+_PIECES = 16  # into which a task splits what it leaves, when workers are short of subtrees
 
 
 def solve(run: Run) -> None:
@@ -42,7 +48,7 @@ class _Driver:
         self.waiting = [Subtree.root(run.problem, run.bounds)]
         self.running: dict[Future[Report], list[Subtree]] = {}
         self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
-        self.goes_on = True
+        self.goes_on, self.pace = True, _FULL_BUDGET / _LOCAL_SECONDS  # a worker's work in a second
         path = run.settings.search.checkpoint
         if path is not None and os.path.exists(path):
             self.waiting = checkpoint.resume(path, run)
@@ -52,51 +58,63 @@ class _Driver:
         if not tiny or run.settings.search.start is not None:
             self.starts.stepwise()
 
-    @property
-    def budget(self) -> float:
-        return min(max(_FIRST_BUDGET, 2 * self.work), _FULL_BUDGET)
-
     def work_alone(self) -> None:
         """Most searches end before workers would be worth starting."""
         settings = self.run.settings
         while self.goes_on:
             batch, self.waiting = self.waiting, []
-            self.absorb(explore(self.instance, batch, self.run.pool, self.budget))
+            budget = min(max(_FIRST_BUDGET, 2 * self.work), _FULL_BUDGET)
+            report = explore(self.instance, batch, self.run.pool, budget)
+            self.waiting = report.open
+            self.absorb(report)
             self.review()
             if self.goes_on and (settings.search.client is not None or worker_count(settings) > 1):
                 return
 
     def work_together(self) -> None:
-        settings = self.run.settings
-        with open_executor(settings) as executor:
+        """Here `waiting` is kept in order of depth."""
+        run, review_at = self.run, 0.0
+        self.waiting.sort(key=Subtree.depth)
+        with open_executor(run.settings) as executor:
+            explorer = executor.bind(explore, self.instance)
             while self.goes_on:
-                # On a cluster, a second task for each worker hides the trip to the scheduler.
-                workers = executor.count * (1 if settings.search.client is None else 2)
-                while self.waiting and len(self.running) < workers:
-                    batch, budget = self.deal(workers)
-                    pool = self.run.pool.with_fits(0)
-                    task = executor.submit(explore, self.instance, batch, pool, budget)
-                    self.running[task] = batch
-                for task in wait(self.running, 0.2, FIRST_COMPLETED).done:
-                    self.absorb(task.result())
-                    del self.running[task]
-                self.review()
+                pool = run.pool.with_fits(0)
+                while self.waiting and len(self.running) < executor.count:
+                    batch, budget, pieces = self.deal(executor.count)
+                    self.running[executor.submit(explorer, batch, pool, budget, 0, pieces)] = batch
+                # A review reads every open subtree, so it comes when the workers have their tasks,
+                # and has a small share of the time.
+                if (began := run.seconds) >= review_at or run.must_stop or not self.running:
+                    self.review()
+                    review_at = run.seconds + min(20 * (run.seconds - began), _REVIEW_SECONDS)
+                if self.goes_on:
+                    self.collect()
 
-    def deal(self, workers: int) -> tuple[list[Subtree], float]:
-        """A worker's subtrees and budget."""
+    def collect(self) -> None:
+        for task in wait(self.running, _REVIEW_SECONDS, FIRST_COMPLETED).done:
+            self.absorb(report := task.result())
+            for subtree in report.open:
+                bisect.insort(self.waiting, subtree, key=Subtree.depth)
+            del self.running[task]
+            if report.open and report.seconds > 0:  # it spent its whole budget
+                self.pace += (report.work / report.seconds - self.pace) / 8
+
+    def deal(self, workers: int) -> tuple[list[Subtree], float, int]:
+        """A worker's subtrees, its budget, and into how many pieces it splits what is left."""
+        least = self.pace * min(_SECONDS_EACH * (len(self.running) + 1), _MOST_SECONDS)
         if len(self.waiting) < 2 * workers:
             # A short turn on the shallowest subtree splits it, so that no worker runs dry.
-            depths = [np.count_nonzero(subtree.state == IN) for subtree in self.waiting]
-            return [self.waiting.pop(int(np.argmin(depths)))], self.budget / 20
-        # Otherwise a share of the newest, which keeps the number of open ones small.
+            return [self.waiting.pop(0)], least, min(_PIECES, 2 * workers)
+        # Otherwise a share of the deepest, which keeps the number of open ones small.
         share = slice(-1, -1 - _BATCH * workers, -workers)
         batch = self.waiting[share][::-1]
         del self.waiting[share]
-        return batch, self.budget
+        # At the end, workers wait for the last task. So none is long beside the search so far.
+        full = _LOCAL_SECONDS if self.run.settings.search.client is None else _REMOTE_SECONDS
+        return batch, max(least, min(self.work / (8 * workers), self.pace * full)), 0
 
     def absorb(self, report: Report) -> None:
         self.run.accept(report.found)
-        self.waiting += report.open
         self.run.nodes += report.nodes
         self.work += report.work
 

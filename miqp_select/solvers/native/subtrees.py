@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints
+from miqp_select.clock import clock
 from miqp_select.problem import Problem
 from miqp_select.problem.core import Scorer
 from miqp_select.search import node as layout
 from miqp_select.search.descent import descend
 from miqp_select.search.pool import Pool, Scores
 from miqp_select.search.scratch import Scratch
-from miqp_select.search.space import Ranking
+from miqp_select.search.space import IN, Ranking
 from miqp_select.search.tree import Tree
 
 LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
@@ -34,6 +35,10 @@ class Subtree(NamedTuple):
         multipliers = np.zeros((1 + layout.OWN_ROWS, len(problem.owners) + 1))
         return cls(np.zeros(problem.n_terms, np.int64), multipliers, bounds.copy())
 
+    def depth(self) -> int:
+        """How many terms it includes. The fewer they are, the larger it tends to be."""
+        return int(np.count_nonzero(self.state == IN))
+
 
 class Instance(NamedTuple):
     """The part of a Problem that a worker needs."""
@@ -52,25 +57,41 @@ class Report(NamedTuple):
     cutoff: Floats  # what that made of its cutoffs
     nodes: int
     work: float
+    seconds: float
     halted: bool  # at the last open subtree, which has few free columns
 
 
 def explore(
-    instance: Instance, subtrees: list[Subtree], pool: Pool, budget: float, few: int = 0
+    instance: Instance,
+    subtrees: list[Subtree],
+    pool: Pool,
+    budget: float,
+    few: int = 0,
+    pieces: int = 0,
 ) -> Report:
     """Search the subtrees, last first, until about `budget` processor cycles are spent.
 
     With `few`, it only splits the problem for another solver: it screens no leaves, and halts at
     the first node that its bound leaves open with at most that many free columns.
+
+    With `pieces`, the second half of the budget goes on splitting the shallowest subtree, at most
+    that many times, so that other workers can take up the parts.
     """
     (scorer, ranking), subtrees = instance, list(subtrees)
     loss, width = scorer.loss, int(scorer.loss.space.starts[-1])
     own, stack = pool.with_fits(width + 1), _allocate(instance, budget if few else np.inf)
     scratch = Scratch.of(loss.space, scorer.rules.costs.shape[1])
     parts = *scorer.parts(searching=True), ranking, own, scratch
-    tree = Tree(*parts, float(loss.rows), 1e12 if few else LEAF_COST, float(budget), int(few))
-    tally = scratch.tally[0]
+    descent = budget / 2 if pieces else float(budget)
+    tree = Tree(*parts, float(loss.rows), 1e12 if few else LEAF_COST, descent, int(few))
+    tally, began = scratch.tally[0], clock()
     while subtrees and tally["work"] <= budget and not tally["halted"]:
+        if tally["work"] > descent:
+            if (pieces := pieces - 1) < 0:
+                break
+            # With room for two nodes, the search stops at its first branching.
+            tree, stack = tree._replace(budget=2 * descent), layout.Node(*(a[:2] for a in stack))
+            subtrees.sort(key=Subtree.depth, reverse=True)
         state, multipliers, bounds, rates, memory = subtrees.pop()
         stack.info[0], stack.multipliers[0] = 0, 0.0 if rates is None else rates
         if loss.keeps_memory:
@@ -83,7 +104,7 @@ def explore(
             _subtree(stack, level, len(state), width, loss.keeps_memory)
             for level in range(descend(tree, stack))
         ]
-    spent = int(tally["nodes"]), float(tally["work"]), bool(tally["halted"])
+    spent = int(tally["nodes"]), float(tally["work"]), clock() - began, bool(tally["halted"])
     return Report(subtrees, own.since(pool), own.cutoff, *spent)
 
 
