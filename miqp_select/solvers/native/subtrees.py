@@ -90,7 +90,7 @@ def explore(
             if (pieces := pieces - 1) < 0:
                 break
             # With room for two nodes, the search stops at its first branching.
-            tree, stack = tree._replace(budget=2 * descent), layout.Node(*(a[:2] for a in stack))
+            tree, stack = tree._replace(budget=2 * descent), layout.Node._make(a[:2] for a in stack)
             subtrees.sort(key=Subtree.depth, reverse=True)
         state, multipliers, bounds, rates, memory = subtrees.pop()
         stack.info[0], stack.multipliers[0] = 0, 0.0 if rates is None else rates
