@@ -99,6 +99,10 @@ def test_each_series_of_a_panel_goes_on_from_its_own_history():
     model = best_subset("log(y) ~ size + lag(log(y), 1) + lag(y, 2)", frame, **options)
     table = forecast(model, frame, periods=3)
     assert table.index.unique("firm").tolist() == ["a", "b"]
+    late = forecast(model, pd.concat([parts[0].assign(y=parts[0].y[:39]), parts[1]]), periods=2)
+    assert late.loc["a"].to_numpy() == pytest.approx(
+        forecast(model, parts[0][:39], periods=3)[1:].to_numpy()
+    )
     alone = forecast(model, parts[1], periods=3)
     assert table.loc[["b"]].to_numpy() == pytest.approx(alone.to_numpy())
 

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol, TypeVar
 
 from miqp_select.clock import clock
-from miqp_select.errors import say, warn
+from miqp_select.errors import InputError, say, warn
 from miqp_select.options import Progress, Settings
 from miqp_select.progress import StatusLine
 from miqp_select.result import Status
@@ -138,6 +138,12 @@ class Batch:
                     count = "" if alone else f": {len(found)} of {len(positions)} done"
                     gap = f", gap {watch.latest.gap:.2%}" if watch.latest else ""
                     self._line.show(f"{label}{count}{gap}")
+                except InputError as error:
+                    if alone:
+                        raise
+                    raise InputError(
+                        say("On a part of the rows: {why}", why=error.message)
+                    ) from None
                 except KeyboardInterrupt:
                     if self.interrupted:
                         raise

@@ -10,10 +10,10 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.design import Design
-from miqp_select.evaluation.batch import Batch, time_allowed
+from miqp_select.evaluation.batch import Batch
 from miqp_select.evaluation.calibration import HeldOut
 from miqp_select.evaluation.held_out import linear_predictor, mean_and_error, row_losses
-from miqp_select.options import Settings
+from miqp_select.options import Progress, Settings
 from miqp_select.problem import build_problem
 from miqp_select.result import Status
 from miqp_select.solvers.dispatch import solve_path
@@ -159,8 +159,16 @@ def _search_fold(
     began, settings = clock(), settings.but(k=max_k, n_best=1, start=None)
     part, held, sat_out = fold(design, split)
     problem = build_problem(part, settings, path=True)
-    limit = min(time_allowed(settings), clock() - began + glance)
-    path = solve_path(problem, settings.but(time_limit=limit), began)
+    watch, ends = settings.search.callback, list[float]()
+
+    def has_seen_enough(state: Progress) -> bool:
+        # The glance starts after the warm start, without which the larger sizes would be missing.
+        if state.nodes and not ends:
+            ends.append(state.seconds + glance)
+        return bool(watch and watch(state)) or any(state.seconds > end for end in ends)
+
+    path = solve_path(problem, settings.but(callback=has_seen_enough), began)
+    cut_short = path.status == Status.INTERRUPTED and glance < math.inf
     fits = [path[k] for k in range(path.first_k, max_k + 1)]
     losses = (row_losses(settings.family, held.y, linear_predictor(fit, held)) for fit in fits)
     return Fold(
@@ -170,6 +178,6 @@ def _search_fold(
         HeldOut.of(fits, part, held),
         float(held.row_weights.sum()),
         sat_out,
-        path.status,
+        Status.TIME_LIMIT if cut_short else path.status,
         clock() - began,
     )

@@ -41,7 +41,7 @@ def extended(table: Table, known: Mask, periods: int) -> tuple[pd.DataFrame, Int
     frame, series, now = table.frame.reset_index(drop=True), series_of(table), table.periods
     ends = pd.Series(now[known]).groupby(series[known]).max()
     if table.time is not None:
-        ends = ends[ends == ends.max()]
+        ends = pd.Series(ends.max(), np.unique(series[now == ends.max()]))
     if len(ends) * periods > _MOST_ROWS:
         raise InputError(say("{periods=} makes too many rows. Give fewer.", periods=periods))
     which = ends.index.to_numpy().repeat(periods)

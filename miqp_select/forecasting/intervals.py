@@ -151,12 +151,15 @@ def _index(table: Table, rows: Ints, periods: int) -> pd.Index:
 
 
 def _check_complete(model: Result, table: Table, units: Units, rows: Ints, failed: Mask) -> None:
-    """`rows` is by series and step. An unknown future value is not one for a model to impute."""
+    """`rows` is by series and step. Refuse a step for which no series has what the model needs.
+
+    An unknown future value is not one for a model to impute.
+    """
     absent = table.absent(expressions_of(model))
     lacking = {
         name: mask[rows] for name, mask in absent.items() if name not in (None, units.reached)
     }
-    steps = np.any([failed.reshape(rows.shape), *lacking.values()], axis=(0, 1))
+    steps = np.any([failed.reshape(rows.shape), *lacking.values()], axis=0).all(axis=0)
     if steps.any():
         names = [name for name, mask in lacking.items() if mask.any()]
         raise InputError(
