@@ -32,13 +32,8 @@ _FLAGS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# Numba checks only a cached function's own file, so the name carries a digest of every kernel.
 _ROOT = Path(__file__).parent.parent
-_FILES = (
-    path for part in ("numerics", "search", "losses") for path in (_ROOT / part).rglob("*.py")
-)
-_SOURCES = b"".join(map(Path.read_bytes, sorted(_FILES)))
-_DIGEST = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]  # type: ignore[attr-defined]
+_SHARED = tuple(_ROOT / part for part in ("numerics", "search", "losses"))
 
 _PROVIDED: dict[tuple[type | None, str], Callable[..., Any]] = {}
 
@@ -106,9 +101,19 @@ def provide(kind: type, **operations: Callable[..., Any]) -> None:
     _PROVIDED.update({(kind, name): code for name, code in operations.items()})
 
 
+@functools.cache
+def _digest(folders: frozenset[Path]) -> str:
+    files = sorted({path for folder in folders for path in folder.rglob("*.py")})
+    checks = repr(numba.config.BOUNDSCHECK).encode()  # type: ignore[attr-defined]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files)) + checks).hexdigest()[:12]
+
+
 def entry(function: Function) -> Function:
     """Compile a kernel that Python calls. It releases the GIL, and is cached where possible."""
-    function.__qualname__ += f"_{_DIGEST}"
+    # Numba checks only a cached function's own file, so the name carries a digest of every kernel
+    # that it can call: the shared ones, and those of its own folder.
+    folders = frozenset({*_SHARED, Path(function.__code__.co_filename).parent})
+    function.__qualname__ += f"_{_digest(folders)}"
     compiled = numba.njit(nogil=True, **_FLAGS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write
         compiled.enable_caching()
