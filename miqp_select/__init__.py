@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from miqp_select.estimators import BestSubsetClassifier as BestSubsetClassifier
     from miqp_select.estimators import BestSubsetCV as BestSubsetCV
     from miqp_select.estimators import BestSubsetRegressor as BestSubsetRegressor
+    from miqp_select.evaluation.averaging import average_models as average_models
     from miqp_select.evaluation.comparison import compare as compare
     from miqp_select.evaluation.cross_validation import best_subset_cv as best_subset_cv
     from miqp_select.evaluation.inference import split_inference as split_inference
@@ -37,6 +38,7 @@ _MODULES = {"datasets": "datasets", "plots": "reporting.plots", "rivals": "rival
 _HOMES = {
     "best_subset": "api",
     "best_subset_path": "api",
+    "average_models": "evaluation.averaging",
     "compare": "evaluation.comparison",
     "best_subset_cv": "evaluation.cross_validation",
     "InputError": "errors",

@@ -16,6 +16,7 @@ from miqp_select.options.records import (
     CriterionOptions,
     DataOptions,
     Family,
+    Missing,
     ProgressOption,
     ResponseOptions,
     RidgeOption,
@@ -156,6 +157,37 @@ class Compare(OnData, SizeOption, _Problem, SolverOptions, RowGroupsOption):
 class SelectionStability(OnData, SizeOption, _Problem, SolverOptions, SeedOption, RowGroupsOption):
     subsamples: int = option(100, "How many subsamples to search.", whole(1))
     share: float = option(0.5, "The share of the rows in each subsample.", number(0, 1))
+
+
+class AverageModels(
+    OnData,
+    SizeOption,
+    CriterionConstants,
+    ResponseOptions,
+    WeightTypeOption,
+    TermOptions,
+    ConstraintOptions,
+    ProgressOption,
+    SeedOption,
+):
+    remedy = "It weighs every model by an information criterion. Leave that out."
+
+    criterion: str | float = option(
+        "bic",
+        "What weighs the models: aic, aicc, bic, ebic, hq, cp, or the penalty for each parameter.",
+        CRITERION,
+    )
+    max_se: float = option(
+        0.003,
+        "Where importances are estimated, go on until no standard error is above this.",
+        number(1e-6, 1),
+    )
+    time_limit: float | None = as_in(TimeLimitOption, "time_limit", default=60.0)
+    n_jobs: int | None = as_in(SolverOptions, "n_jobs")
+    data: Any = as_in(RowOptions, "data")
+    weights: Any = as_in(RowOptions, "weights")
+    offset: Any = as_in(RowOptions, "offset")
+    missing: Missing | None = as_in(RowOptions, "missing")
 
 
 class SplitInference(
