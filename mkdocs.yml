@@ -16,6 +16,7 @@ nav:
       - long-searches.md
   - Using it:
       - results.md
+      - model-sets.md
       - forecasts.md
       - saved-models.md
       - scikit-learn.md

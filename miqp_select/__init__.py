@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from miqp_select.forecasting.intervals import forecast as forecast
     from miqp_select.model import build_model as build_model
     from miqp_select.model import solve_model as solve_model
+    from miqp_select.path import Path as Path
     from miqp_select.reporting import plots as plots
     from miqp_select.reporting.page import write_report as write_report
     from miqp_select.reporting.refitting import to_statsmodels as to_statsmodels
     from miqp_select.reporting.tables import top_models as top_models
-    from miqp_select.result import Path as Path
     from miqp_select.result import Result as Result
     from miqp_select.result import Status as Status
     from miqp_select.storage import load as load
@@ -53,7 +53,7 @@ _HOMES = {
     "write_report": "reporting.page",
     "to_statsmodels": "reporting.refitting",
     "top_models": "reporting.tables",
-    "Path": "result",
+    "Path": "path",
     "Result": "result",
     "Status": "result",
     "selection_stability": "evaluation.stability",

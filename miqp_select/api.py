@@ -2,8 +2,9 @@
 
 from miqp_select.clock import clock
 from miqp_select.options import calls, takes
+from miqp_select.path import Path
 from miqp_select.problem import build_problem
-from miqp_select.result import Path, Result
+from miqp_select.result import Result
 from miqp_select.solvers.dispatch import solve, solve_path, warn_unless_proven
 from miqp_select.terms import build_design
 

@@ -1,13 +1,11 @@
 """What a search returns."""
 
-import contextlib
 import html
+import math
 import textwrap
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +13,8 @@ from miqp_select import families
 from miqp_select.arrays import Floats, Mask
 from miqp_select.criteria import Criteria, Criterion
 from miqp_select.design import Schema
-from miqp_select.errors import InputError, say
-from miqp_select.losses import LOSSES, is_held_out
-from miqp_select.options import Options, Progress
-
-if TYPE_CHECKING:
-    import pandas as pd
+from miqp_select.losses import LOSSES
+from miqp_select.options import Progress
 
 
 class Status(StrEnum):
@@ -50,12 +44,23 @@ def label(criterion: Criterion) -> str:
     return f"criterion with penalty {criterion:g}"
 
 
+def gives_weights(criterion: Criterion) -> bool:
+    """Whether it is on the scale of minus twice a log likelihood."""
+    return criterion not in LOSSES and criterion != "adjr2"
+
+
 def training_loss(schema: Schema) -> str:
     """The name of what a Result's `rss` holds."""
     return "rss" if schema.family == "gaussian" else "deviance"
 
 
 class Shown:
+    def __repr__(self) -> str:
+        # The one import that runs up the layers: what is said of results is written there, once.
+        from miqp_select.reporting.outlines import printout
+
+        return printout(self)
+
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
@@ -92,6 +97,10 @@ class Result(Shown):
     # For logistic and Poisson models, whose `rss` is the deviance and `test_mse` its mean.
     pearson: float | None = None  # the sum of the squared Pearson residuals
     diverging_columns: tuple[str, ...] = ()  # with "(intercept)" if that diverges too
+    # For the summary. Runners-up and old saved models lack the last two.
+    total_weight: float | None = None  # of the training rows
+    standardised: tuple[float, ...] = ()  # beside `coefficients`
+    contributions: tuple[float, ...] = ()  # beside `terms`: the R² that is lost without each
 
     def __post_init__(self) -> None:
         self.subset.setflags(write=False)
@@ -138,6 +147,32 @@ class Result(Shown):
         return (self, *self.runners_up)
 
     @property
+    def weights(self) -> Floats | None:
+        """Each of `models`' share of exp(-criterion / 2), under a criterion that has that scale."""
+        if not gives_weights(self.criterion):
+            return None
+        values = np.array([model.objective for model in self.models])
+        weights = np.exp((values.min() - values) / 2)
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def r2(self) -> float | None:
+        """The share of the empty model's RSS, or deviance, that this one explains."""
+        total = self.criteria.total
+        return 1 - self.rss / total if total > self.criteria.exact_fit else None
+
+    @property
+    def adjusted_r2(self) -> float | None:
+        free, r2 = self.criteria.n - self.schema.intercept, self.r2
+        return None if r2 is None or free <= self.df else 1 - (1 - r2) * free / (free - self.df)
+
+    @property
+    def rmse(self) -> float | None:
+        """For least squares, the root of the weighted mean of the squared training residuals."""
+        weight = self.total_weight or (None if self.criteria.log_weights else self.criteria.n)
+        return math.sqrt(self.rss / weight) if weight and self.schema.family == "gaussian" else None
+
+    @property
     def deviance(self) -> float:
         """Under separation, its infimum. For least squares it is the RSS."""
         return self.rss
@@ -171,37 +206,7 @@ class Result(Shown):
     def verdict(self) -> str:
         if self.status == Status.OPTIMAL:
             return "proven optimal"
-        return f"NOT PROVEN ({self.status}): bound {self.bound:.8g}, gap {100 * self.gap:.3g}%"
-
-    def __repr__(self) -> str:
-        own = training_loss(self.schema)
-        penalised = self.criterion == own and dict(self.options).get("ridge")
-        score = f"{'penalised ' if penalised else ''}{label(self.criterion)} {self.objective:.8g}"
-        if is_held_out(self.criterion):
-            score += " (the selection score, which understates test error)"
-        if self.criterion != own or penalised:
-            score += f", {label(own)} {self.rss:.8g}"
-        if self.dispersion is not None:
-            score += f", dispersion {self.dispersion:.4g}"
-        if self.test_mse is not None:
-            score += f", test {'MSE' if own == 'rss' else 'mean deviance'} {self.test_mse:.8g}"
-        lines = [
-            f"{self.size} of {len(self.schema.terms)} terms, {self.verdict}",
-            score,
-            f"{self.criteria.n:,.10g} rows; {self.solver}, {self.nodes:,} nodes, "
-            f"{self.seconds:.3g} s",
-            *(
-                f"{start.method} start: {start.objective:.8g}, "
-                + ("beaten by the search" if start.beaten else "not beaten")
-                for start in self.starts
-            ),
-            "",
-        ]
-        rows = [("(intercept)", self.intercept)] * self.schema.intercept
-        rows += self.coefficients.items()
-        width = max((len(name) for name, _ in rows), default=0)
-        lines += [f"  {name:{width}}  {value: .6g}" for name, value in rows]
-        return "\n".join(lines + wrapped(self.notes))
+        return f"NOT PROVEN ({self.status}): bound {self.bound:.6g}, gap {100 * self.gap:.3g}%"
 
 
 def wrapped(notes: tuple[str, ...]) -> list[str]:
@@ -213,121 +218,3 @@ def cap_note(size: int, cap: int | None, n_terms: int) -> tuple[str, ...]:
     if size != cap or size >= n_terms:
         return ()
     return (f"The winner is at the size cap: best up to size {cap}. A larger model may be better.",)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Path(Shown):
-    """The best subsets by size. `path[k]` is the best Result with at most k terms.
-
-    Iterating gives one Result for each size. With `n_best=1`, a size at which no subset beats
-    the smaller ones is passed over, as are all sizes after an exact fit.
-    """
-
-    fits: tuple[Result, ...]  # path[k], for each k from first_k up
-    by_size: tuple[Result, ...]
-    max_k: int
-    choose: Callable[[Criterion, bool], Result | None]  # see solvers.dispatch
-
-    def __getitem__(self, k: int) -> Result:
-        if not self.first_k <= k <= self.max_k:
-            raise IndexError(f"This path has sizes {self.first_k} to {self.max_k}, not {k}.")
-        return self.fits[min(k - self.first_k, len(self.fits) - 1)]
-
-    def __iter__(self) -> Iterator[Result]:
-        return iter(self.by_size)
-
-    def __len__(self) -> int:
-        return len(self.by_size)
-
-    @property
-    def first_k(self) -> int:
-        return self.by_size[0].size
-
-    @property
-    def status(self) -> Status:
-        statuses = (fit.status for top in self.fits + self.by_size for fit in top.models)
-        return next((status for status in statuses if status != Status.OPTIMAL), Status.OPTIMAL)
-
-    @property
-    def criteria(self) -> tuple[str, ...]:
-        """The information criteria that apply to this path."""
-        first = self.fits[0]
-        if is_held_out(first.criterion) or dict(first.options).get("ridge"):
-            return ()
-        return first.criteria.available
-
-    def best(self, criterion: Criterion | None = None) -> Result:
-        """The best model of any size on the path: by BIC, or by the path's own held-out error."""
-        if criterion is None and is_held_out(self.fits[0].criterion):
-            criterion = self.fits[0].criterion
-        elif not self.criteria or is_held_out(
-            criterion := Options.parse(criterion=criterion).settings.minimised()
-        ):
-            template = (
-                "{criterion=} does not apply to this path. Information criteria need a path by the "
-                "training loss with no ridge, and a held-out error needs a search of its own."
-            )
-            raise InputError(say(template, criterion=criterion or "bic"))
-        return cast(Result, self.choose(cast(Criterion, criterion), False))
-
-    @cached_property
-    def winners(self) -> dict[str, int | None]:
-        """For each criterion that has one, the size of the path's model that `best` gives. It is
-        None if that model is not on the path, or would take long to find."""
-        own, winners = str(self.fits[0].criterion), {}
-        for name in self.criteria or [own] * is_held_out(own):
-            with contextlib.suppress(InputError):  # it would pick a saturated model
-                best = self.choose(name, True)
-                same = (fit.size for fit in self if best and fit.terms == best.terms)
-                winners[name if self.criteria else "selection_score"] = next(same, None)
-        return winners
-
-    def table(self) -> "pd.DataFrame":
-        """One row a size: the criteria, which of them pick that size, the status and the terms."""
-        import pandas as pd
-
-        fits, first, own = list(self), self.fits[0], training_loss(self.fits[0].schema)
-        table = pd.DataFrame(
-            {"df": [fit.df for fit in fits], own: [fit.rss for fit in fits]},
-            index=pd.Index([fit.size for fit in fits], name="size"),
-        )
-        for name in self.criteria:
-            keys = first.criteria.key(name, table[own].to_numpy(), table["df"].to_numpy())
-            table[name] = np.where(np.isfinite(keys), first.criteria.from_key(name, keys), np.nan)
-        if not self.criteria:
-            name = "selection_score" if is_held_out(first.criterion) else f"penalised_{own}"
-            table[name] = [fit.objective for fit in fits]
-        if first.test_mse is not None:
-            table["test_mse"] = [fit.test_mse for fit in fits]
-        table["best_by"] = [
-            " ".join(name for name, size in self.winners.items() if size == fit.size)
-            for fit in fits
-        ]
-        table["status"] = [str(fit.status) for fit in fits]
-        table["gap"] = [fit.gap for fit in fits]
-        table["terms"] = [", ".join(fit.terms) for fit in fits]
-        return table
-
-    def __repr__(self) -> str:
-        first, proven = self.fits[0], sum(fit.status == Status.OPTIMAL for fit in self)
-        table = self.table().drop(columns=["aicc", "ebic", "hq", "gap"], errors="ignore")
-        table["terms"] = [textwrap.shorten(text, 48, placeholder=" ...") for text in table["terms"]]
-        title = (
-            f"Best subsets by {label(first.criterion)}: {proven} of {len(self)} sizes proven "
-            f"optimal ({first.solver}, {first.seconds:.3g} s)"
-        )
-        body = table.reset_index().to_string(index=False, float_format="{:.6g}".format)
-        return "\n".join([title, body, *wrapped(self.notes)])
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        last, sizes = self.fits[-1], self.winners.values()
-        notes = last.notes
-        if last.size in sizes:
-            notes += cap_note(last.size, self.max_k, len(last.schema.terms))
-        if absent := [label(name) for name, size in self.winners.items() if size is None]:
-            notes += (
-                f"No size is marked best by {', '.join(absent)}, since a model that is not on this "
-                "path may be better. Search by that criterion to find it.",
-            )
-        return notes

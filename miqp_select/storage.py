@@ -48,7 +48,9 @@ def _fields(original: type, apart: Collection[str], **narrowed: Any) -> dict[str
 _OF_RESULT = _fields(
     Result, apart=("schema", "subset", "coef", "runners_up", "options"), intercept=FiniteFloat
 )
-_OF_SEARCH = {name: _OF_RESULT.pop(name) for name in ("criteria", "history")}  # stored once
+_OF_SEARCH = {
+    name: _OF_RESULT.pop(name) for name in ("criteria", "history", "total_weight")
+}  # stored once
 
 _Fit: Any = create_model(
     "_Fit",
@@ -164,6 +166,9 @@ def to_dict(result: Fitted) -> dict[str, Any]:
         "seconds": result.seconds,
         "notes": result.notes,
         "options": dict(result.options),
+        "standardised": dict(zip(result.coefficients, result.standardised, strict=False)),
+        "contributions": dict(zip(result.terms, result.contributions, strict=False)),
+        "weights": None if (weights := result.weights) is None else weights.tolist(),
         "runners_up": [model(fit) for fit in result.runners_up],
     }
     return dict(_plain(summary))
@@ -172,6 +177,7 @@ def to_dict(result: Fitted) -> dict[str, Any]:
 _SUMMARY = (
     *("selected", "terms", "size", "df", "coefficients", "intercept", "rss"),
     *("criterion", "objective", "bound", "gap", "status", "test_mse"),
+    *("r2", "adjusted_r2", "rmse"),
 )
 
 

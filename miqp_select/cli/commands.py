@@ -147,6 +147,22 @@ def path(
     return searching.path(task.prepare(file, reading, columns, formula, given, output))
 
 
+@command(calls.AverageModels)
+def average(
+    file: DataFile,
+    *,
+    columns: Columns,
+    formula: Formula = None,
+    given: dict[str, Any],
+    output: Output,
+    reading: Reading,
+) -> Exit:
+    """Weigh every model by its criterion: each term's importance, and averaged coefficients."""
+    from miqp_select.cli import searching, task
+
+    return searching.average(task.prepare(file, reading, columns, formula, given, output))
+
+
 @command()
 def predict(
     model: Annotated[Path, typer.Argument(help="From fit --save.", metavar="MODEL.json")],

@@ -14,6 +14,7 @@ _FLAGS = {
     if name not in PYTHON_ONLY
 } | {"y": "--target", "subsamples": "--stability", "periods": "--ahead", "level": "--level"}
 _COMMANDS = {
+    "average_models": "average",
     "best_subset": "a plain fit",
     "best_subset_cv": "fit --cv",
     "best_subset_path": "path",

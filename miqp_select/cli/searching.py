@@ -12,7 +12,7 @@ from miqp_select.cli.exits import Exit
 from miqp_select.cli.flags import Output
 from miqp_select.cli.messages import in_flags
 from miqp_select.cli.task import Task, read_options
-from miqp_select.cli.terminal import note, print_json, print_lines, print_table, records
+from miqp_select.cli.terminal import note, print_json, print_lines, records
 from miqp_select.cli.writing import check_outputs, write_table
 from miqp_select.errors import InputError
 from miqp_select.evaluation.cross_validation import best_subset_cv
@@ -20,7 +20,8 @@ from miqp_select.evaluation.stability import selection_stability
 from miqp_select.extraction import model_data
 from miqp_select.reporting.outlines import Found, model_of, outline
 from miqp_select.reporting.tables import coefficient_table, top_models
-from miqp_select.result import Path, Result, Status
+from miqp_select.reporting.text import as_text
+from miqp_select.result import Result
 from miqp_select.storage import save, to_dict
 
 
@@ -67,6 +68,16 @@ def path(task: Task) -> Exit:
     return _deliver(task, found, {"sizes": sizes}, table)
 
 
+def average(task: Task) -> Exit:
+    from miqp_select.evaluation.averaging import average_models
+
+    with task.running() as options:
+        found = average_models(*task.arguments, **options)
+    table = found.table().reset_index()
+    summary = {"average": records(table), "intercept": found.intercept}
+    return _deliver(task, found, summary | {"model": to_dict(found.result)}, table)
+
+
 def compare(task: Task) -> Exit:
     from miqp_select.evaluation import comparison
 
@@ -84,8 +95,8 @@ def compare(task: Task) -> Exit:
 
 
 def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFrame) -> Exit:
-    lines, tables, notes = outline(found)
-    model, output, proven = model_of(found), task.output, found.status == Status.OPTIMAL
+    said, model, output = outline(found), model_of(found), task.output
+    notes, proven = said.notes, said.settled
     # Every output is attempted even if another fails, since the search may have been long.
     with contextlib.ExitStack() as later:
         if output.report:
@@ -102,15 +113,13 @@ def _deliver(task: Task, found: Found, summary: dict[str, Any], table: pd.DataFr
         for text in notes:
             note(in_flags(text))
         if output.as_json:
-            if not isinstance(found, Result | Path):
+            if hasattr(found, "n_searches") and hasattr(found, "n_proven"):
                 summary |= {"searches": found.n_searches, "proven": found.n_proven}
             used = len(model_data(model, task.frame, as_fitted=True).rows)
             rows = {"rows_read": len(task.frame), "rows_dropped": len(task.frame) - used}
             print_json(summary | rows | {"status": str(found.status), "notes": notes})
         else:
-            print_lines(*lines)
-            for title, shown in tables.items():
-                print_table(shown, title)
+            print_lines(*as_text(said._replace(notes=())).split("\n"))
     return Exit.DONE if proven else Exit.UNPROVEN
 
 

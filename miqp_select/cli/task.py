@@ -20,7 +20,12 @@ from miqp_select.terms.kinds import Kind, describe
 from miqp_select.terms.names import find
 
 _CONNECT_SECONDS = 10
-_DECLARED = calls.Compare.declared | calls.BestSubsetCv.declared | calls.BestSubset.declared
+_DECLARED = (
+    calls.AverageModels.declared
+    | calls.Compare.declared
+    | calls.BestSubsetCv.declared
+    | calls.BestSubset.declared
+)
 _COLUMN_OPTIONS = ("weights", "offset", "time", "panel")
 _NEED_NUMBERS = ("weights", "offset", "time", "powers", "logs", "ratios", "seasons", "lags")
 

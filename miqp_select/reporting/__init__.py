@@ -2,7 +2,9 @@
 
     plots        figures
     tables       the best models side by side
-    outlines     what is said of each kind of result, for the terminal and the page alike
+    summary      what is said of one model
+    outlines     what is said of each kind of result, for the printout and the page alike
+    text         those outlines as text
     page         the HTML report
     refitting    the chosen model in statsmodels
 

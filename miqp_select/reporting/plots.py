@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,17 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import ndtri
 
-from miqp_select.errors import InputError
+from miqp_select import families
+from miqp_select.arrays import Floats
+from miqp_select.errors import Function, InputError, say
+from miqp_select.evaluation.averaging import ModelAverage
 from miqp_select.evaluation.cross_validation import CrossValidation
 from miqp_select.evaluation.stability import Stability
 from miqp_select.extraction import Fitted, model_data, one_model
-from miqp_select.reporting.outlines import objective_label
+from miqp_select.path import Path
+from miqp_select.reporting.summary import error_label, objective_label
 from miqp_select.reporting.text import printable
-from miqp_select.result import Path, Status, cap_note, label
+from miqp_select.result import Result, Status, cap_note, label, training_loss
 
 if TYPE_CHECKING:
     from miqp_select.evaluation.comparison import Comparison
@@ -80,17 +85,33 @@ def _name_rows(panel: Axes, names: Sequence[str]) -> None:
 
 def _expect(found: object, kind: type, source: str) -> None:
     if not isinstance(found, kind):
-        raise InputError(f"This plot takes what {source} returns, not a {type(found).__name__}.")
+        template = "This plot takes what {source} returns, not a {kind}."
+        raise InputError(say(template, source=Function(source), kind=type(found).__name__))
+
+
+def _zoom(panel: Axes, values: Floats, sign: int = 1, margin: float = 0.0) -> None:
+    """Scale a curve so that its minimum shows, though the smallest models run off the top. With a
+    sign of -1 it is the maximum. A `margin` on each side of that stays in view."""
+    values = sign * values[np.isfinite(values)]
+    if len(values) < 4:
+        return
+    best, rises = int(values.argmin()), values - values.min()
+    rise = max(2.5 * np.median(rises), 1.2 * rises[max(best - 2, 1) : best + 4].max(), 3 * margin)
+    if 0 < rise < rises.max():
+        ends = values[best] - 0.06 * rise - margin, values[best] + rise
+        panel.set_ylim(*sorted(sign * end for end in ends))
 
 
 def plot_criteria(path: Path) -> Figure:
     """Each criterion against size, with its winner. A hollow point is a size without a proof."""
     _expect(path, Path, "best_subset_path")
     table, own = path.table(), objective_label(path.fits[0])
-    titles = {"rss": "RSS", "penalised_rss": own, "selection_score": f"{own} (selection score)"}
-    titles |= {name: label(name) for name in path.criteria} | {"test_mse": "test MSE"}
+    loss = training_loss(path.fits[0].schema)
+    titles = {loss: label(loss), f"penalised_{loss}": own}
+    titles |= {"selection_score": f"{own} (selection score)", "test_mse": error_label(path.fits[0])}
+    titles |= {name: label(name) for name in path.criteria}
     names = [name for name in titles if name in table]
-    columns = 3 if len(names) == 9 else 4
+    columns = 3 if len(names) in (5, 6, 9) else 4
     height = 0.8 + 2.3 * math.ceil(len(names) / columns)
     figure, axes = _figure("Criteria by size", path.status, height, len(names), columns)
     unproven = table["status"] != Status.OPTIMAL
@@ -104,7 +125,10 @@ def plot_criteria(path: Path) -> Figure:
             panel.axvline(size, color=_ORANGE, linewidth=0.8, linestyle=":")
             capped = cap_note(size, path.max_k, len(path.fits[0].schema.terms))
             title += f": best at {size}" + ", the cap" * bool(capped)
-        panel.set_title(title, fontsize=9)
+        if name != loss:
+            sign = -1 if name == "adjr2" else 1
+            _zoom(panel, values.to_numpy(), sign)
+        panel.set_title(textwrap.fill(title, 110 // min(len(names), columns)), fontsize=9)
         panel.tick_params(labelsize=8)
         _by_size(panel)
     return figure
@@ -154,7 +178,8 @@ def plot_cross_validation(found: CrossValidation) -> Figure:
     limit = (mse + se)[mse.argmin()]
     panel.axhline(limit, color=_GREY, linestyle=":", label="lowest + 1 s.e.")
     panel.plot(found.k, found.selection_score, "o", color=_ORANGE, label=f"chosen: {found.k}")
-    panel.set_ylabel("MSE (a selection score)")
+    panel.set_ylabel(f"{getattr(found, 'measure', 'MSE')} (a selection score)")
+    _zoom(panel, mse, margin=float(np.nan_to_num(se[mse.argmin()])))
     _by_size(panel)
     panel.legend(frameon=False)
     return figure
@@ -164,7 +189,7 @@ def plot_progress(result: Fitted) -> Figure:
     """The best objective found and the bound on it, over the time of the search."""
     result = one_model(result)
     if not result.history:
-        raise InputError("This result has no history. Plot one that best_subset returned.")
+        raise InputError(say("This result has no history. Plot one that {best_subset()} returned."))
     figure, [panel] = _figure("Best model and bound", result.status, 3.6)
     history = np.array(result.history, float)
     seconds, best, bound = np.where(np.isfinite(history), history, np.nan).T[:3]
@@ -177,17 +202,68 @@ def plot_progress(result: Fitted) -> Figure:
     return figure
 
 
-def plot_residuals(result: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
+def _fitted(result: Result, data: Any, y: Any, **vectors: Any) -> tuple[Floats, Floats, Any]:
+    """The rows' responses, linear predictors and any weights."""
+    sample = model_data(result, data, y, as_fitted=True, **vectors)
+    linear = result.intercept + sample.X @ result.coef[result.used_columns]
+    return sample.y, linear if sample.offset is None else linear + sample.offset, sample.weights
+
+
+def plot_calibration(
+    result: Fitted, data: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+) -> Figure:
+    """The observed against the predicted mean, in ten groups of these rows. For a yes/no response,
+    the ROC curve too. The arguments are those of `plot_residuals`."""
+    result = one_model(result)
+    family = result.schema.family
+    y, linear, weights = _fitted(result, data, y, weights=weights, offset=offset)
+    weights = np.ones(len(y)) if weights is None else weights
+    # Rows with one prediction stay together, in a group and on the curve.
+    levels, ranks = np.unique(linear, return_inverse=True)
+    mass, events = np.bincount(ranks, weights), np.bincount(ranks, weights * y)
+    groups = np.unique(
+        (10 * (mass.cumsum() - mass / 2) / mass.sum()).astype(int), return_inverse=True
+    )[1]
+    sizes = np.bincount(groups, mass)
+    predicted = np.bincount(groups, mass * families.mean(family, levels)) / sizes
+
+    binary, word = family == "binomial", "share of events" if family == "binomial" else "mean"
+    title = f"Calibration{' and ROC curve' * binary} on {len(y):,} rows"
+    figure, axes = _figure(title, result.status, 4.2, 1 + binary)
+    axes[0].plot(predicted, np.bincount(groups, events) / sizes, "o-", color=_BLUE, linewidth=1)
+    axes[0].set(xlabel=f"predicted {word}", ylabel=f"observed {word}")
+    axes[0].axline((predicted[0], predicted[0]), slope=1, color=_ORANGE, linewidth=1)
+    if binary:
+        caught, alarms = (np.append(0, own[::-1].cumsum()) for own in (events, mass - events))
+        area = (
+            np.diff(alarms) @ (caught[1:] + caught[:-1]) / (2 * caught[-1] * alarms[-1] or np.nan)
+        )
+        drawn = np.unique(np.linspace(0, len(levels), _MOST_POINTS).astype(int))
+        rates = [own[drawn] / (own[-1] or np.nan) for own in (alarms, caught)]
+        axes[1].plot(*rates, color=_BLUE, label=f"AUC {area:.3f}")
+        axes[1].axline((0, 0), slope=1, color=_GREY, linestyle=":")
+        axes[1].set(xlabel="false positive rate", ylabel="true positive rate")
+        axes[1].legend(frameon=False, loc="lower right")
+    figure.supxlabel(
+        "On the rows that chose the model, the fit looks better than it is.", fontsize=9
+    )
+    return figure
+
+
+def plot_residuals(
+    result: Fitted, data: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+) -> Figure:
     """Residuals on these rows, against the fitted values and against normal quantiles.
 
-    `data`, `y` and `weights` are given as they were to the search.
+    `data`, `y`, `weights` and `offset` are given as they were to the search.
     """
     result = one_model(result)
-    sample = model_data(result, data, y, weights=weights, as_fitted=True)
-    fitted = result.intercept + sample.X @ result.coef[result.used_columns]
-    residuals, name = sample.y - fitted, "residual"
-    if sample.weights is not None:
-        residuals, name = residuals * np.sqrt(sample.weights), "residual × √weight"
+    family = result.schema.family
+    y, linear, weights = _fitted(result, data, y, weights=weights, offset=offset)
+    fitted, name = families.mean(family, linear), "deviance " * (family != "gaussian") + "residual"
+    residuals = np.sign(y - fitted) * np.sqrt(np.abs(families.row_deviances(family, y, linear)))
+    if weights is not None:
+        residuals, name = residuals * np.sqrt(weights), f"{name} × √weight"
     n, order = len(residuals), np.argsort(residuals)
     # Of many rows, an even spread is drawn, and both tails in full.
     ranks = np.arange(n)
@@ -227,7 +303,11 @@ def plot_comparison(found: "Comparison") -> Figure:
     right.errorbar(
         prediction["difference"], rows, xerr=prediction["paired_se"], fmt="o", color=_BLUE
     )
-    right.set(title="Prediction", xlabel="MSE on unseen rows less the exact search's, ± 1 s.e.")
+    right.set(
+        title="Prediction",
+        xlabel=f"{getattr(found, 'measure', 'MSE')} on unseen rows\n"
+        "less the exact search's, ± 1 s.e.",
+    )
     right.xaxis.set_major_locator(MaxNLocator(5, prune="lower"))
     names = [name + " *" * bool(ignores) for name, ignores in prediction["ignores"].items()]
     _name_rows(left, names)
@@ -245,12 +325,35 @@ def plot_stability(found: Stability) -> Figure:
     shown = table[likely | table["selected"]].head(_MOST_TERMS)
     title = f"Inclusion in {len(found.subsets)} subsamples"
     figure, [panel] = _figure(title, found.status, 1.8 + 0.2 * len(shown))
-    colours = np.where(shown["selected"], _BLUE, _GREY)
-    panel.barh(range(len(shown)), shown["frequency"], 0.7, color=colours)
-    _name_rows(panel, list(shown.index))
+    _shares(panel, list(shown.index), shown["frequency"], shown["selected"], len(table))
+    _key(figure, "selected on all rows")
+    return figure
+
+
+def plot_importance(found: ModelAverage) -> Figure:
+    """Each term's total weight over all models, with two standard errors if it is an estimate."""
+    _expect(found, ModelAverage, "average_models")
+    rows = np.argsort(-found.importance.round(12), kind="stable")[:_MOST_TERMS]
+    status = Status.OPTIMAL if found.status in ("exact", "estimated") else Status(found.status)
+    title = f"Importance over all models, by {label(found.result.criterion)}"
+    figure, [panel] = _figure(title, status, 1.8 + 0.2 * len(rows))
+    errors = None if found.status == "exact" else 2 * found.importance_se[rows]
+    names, chosen = [found.terms[i] for i in rows], found.result.subset[rows]
+    _shares(panel, names, found.importance[rows], chosen, len(found.terms), errors)
+    _key(figure, "in the best model")
+    return figure
+
+
+def _shares(
+    panel: Axes, names: list[str], shares: Any, chosen: Any, count: int, errors: Any = None
+) -> None:
+    panel.barh(range(len(names)), shares, 0.7, color=np.where(chosen, _BLUE, _GREY), xerr=errors)
+    _name_rows(panel, names)
     panel.set_xlim(0, 1)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
-    panel.set_title(f"{len(shown)} of {len(table)} candidates shown", fontsize=9, loc="right")
-    keys = [Patch(color=_BLUE, label="selected on all rows"), Patch(color=_GREY, label="not")]
+    panel.set_title(f"{len(names)} of {count} candidates shown", fontsize=9, loc="right")
+
+
+def _key(figure: Figure, chosen: str) -> None:
+    keys = [Patch(color=_BLUE, label=chosen), Patch(color=_GREY, label="not")]
     figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
-    return figure

@@ -8,8 +8,9 @@ from miqp_select.arrays import Floats
 from miqp_select.criteria import Criterion
 from miqp_select.errors import say, warn
 from miqp_select.options import Settings
+from miqp_select.path import Path
 from miqp_select.problem import Problem
-from miqp_select.result import Path, Result, Status
+from miqp_select.result import Result, Status
 from miqp_select.solvers import enumeration
 from miqp_select.solvers.native import driver
 from miqp_select.solvers.outcome import results, up_to_each_size

@@ -10,6 +10,7 @@ from miqp_select.errors import InputError, say
 from miqp_select.losses import LOSSES, is_held_out
 from miqp_select.result import Result, Start, Status, cap_note
 from miqp_select.search.pool import TIE
+from miqp_select.solvers.describing import describe
 from miqp_select.solvers.run import Run
 
 
@@ -33,6 +34,7 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         "history": (*run.history, run.progress()),
         "options": run.settings.plain(),
         "seconds": run.seconds,
+        "total_weight": problem.loss.basis.reduction.weight,
     }
     chooses_size = problem.objective not in LOSSES or is_held_out(problem.objective)
     cap = problem.ranking.max_terms if chooses_size and not problem.is_path else None
@@ -52,6 +54,8 @@ def results(run: Run, solver: str) -> dict[int, Result]:
         of_signs = tuple(problem.constraints.notes(fits.coef[i])) if leads else ()
         further = {"notes": (), **(fits.further[i] if fits.further else {})}
         of_fit = of_signs + further.pop("notes")
+        if leads:
+            further |= describe(problem, subsets[i], ranks[i], fits.coef[i])
         return Result(
             subset=subsets[i],
             coef=fits.coef[i],

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from miqp_select import best_subset
+from miqp_select import average_models, best_subset
 from miqp_select.evaluation.cross_validation import best_subset_cv
 from miqp_select.storage import load
 
@@ -22,6 +22,20 @@ def test_results_go_to_stdout_and_notes_to_stderr(run, hitters):
     assert status == 0
     assert "6 of 19 terms, proven optimal" in out and "RSS 26194904" in out
     assert "dropped 59 of 322 rows" in err and "dropped" not in out
+
+
+def test_average(run, hitters, players):
+    expected = average_models(players, "Salary", exclude="Player", criterion="aic", k=6).table()
+    line = f"average {hitters} --criterion aic --k 6"
+    found = run(f"{line} --json --table t.csv --report r.html").json
+    assert found["status"] == "exact" and "Model average for Salary" in Path("r.html").read_text(
+        "utf-8"
+    )
+    for table in pd.DataFrame(found["average"]), pd.read_csv("t.csv"):
+        assert table["importance"].tolist() == pytest.approx(expected["importance"].tolist())
+    assert "summed exactly" in run(line).out
+    stopped = run(f"average {hitters} --interactions --time-limit 0 --k 5 --seed 1 --max-se 0.001")
+    assert stopped.status == 3 and "STOPPED EARLY" in stopped.out and "--time-limit" in stopped.err
 
 
 def test_json(run, hitters):
@@ -75,8 +89,8 @@ def test_validation_and_test_files(run, players):
     )
     line = "fit train.csv --target Salary --drop Player --validation valid.csv --test test.csv"
     out = run(line).out
-    assert f"understates test error) {expected.objective:.8g}" in out
-    assert f"test MSE {expected.test_mse:.8g}" in out
+    assert f"understates test error) {expected.objective:.6g}" in out
+    assert f"test MSE {expected.test_mse:.6g}" in out
 
 
 def test_cross_validation(run, hitters, players):

@@ -37,6 +37,10 @@ def drawn(seed, kind, p=8, n=40):
         X = X.iloc[:, :4]
     if kind == "wide":
         X, y, options = X[:7], y[:7], {"criterion": "aic"}
+    if kind in ("binomial", "poisson"):
+        X["x2"], y = random.choice(list("abc"), n), (y - y.mean()) / y.std()
+        y = random.poisson(np.exp(y)) if kind == "poisson" else y + random.normal(size=n) > 0
+        options = {"family": kind, "criterion": ["bic", "aicc"][seed % 2], "needs": {"x1": "x0"}}
     needs = {"needs": {"x1": "x0", "x3": ["x2", "x4"], "x2": "x3"}, "not_both": [("x5", "x7")]}
     options |= {
         "capped": {"k": 3, "include": "x6"},
@@ -58,7 +62,7 @@ def drawn(seed, kind, p=8, n=40):
 KINDS = [
     *("plain", "copies", "near copies", "factors", "nested factors", "capped", "capped factors"),
     *("wide", "rules", "copies with rules", "hierarchy", "budget", "correlation", "signs"),
-    *("bounds", "total", "weights"),
+    *("bounds", "total", "weights", "binomial", "poisson"),
 ]
 
 

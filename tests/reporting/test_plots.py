@@ -5,7 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from miqp_select import InputError, Status, best_subset
+from miqp_select import InputError, Status, average_models, best_subset
 from miqp_select.evaluation.comparison import compare
 from miqp_select.evaluation.cross_validation import best_subset_cv
 from miqp_select.evaluation.stability import selection_stability
@@ -87,3 +87,33 @@ def test_a_cross_validation_stands_for_its_model(players):
 def test_the_wrong_kind_of_result_is_named(model, name):
     with pytest.raises(InputError, match="returns, not a Result"):
         getattr(plots, f"plot_{name}")(model)
+
+
+def test_a_curve_is_scaled_to_show_its_minimum(path):
+    panels = {panel.get_title(): panel for panel in plots.plot_criteria(path).axes}
+    (low, high), bic = panels["BIC: best at 6"].get_ylim(), path.table()["bic"]
+    assert low < bic[6] and bic[4:].max() < high < bic[1]
+
+
+def test_importance(players):
+    found = average_models(players, "Salary", k=3)
+    [panel] = plots.plot_importance(found).axes
+    assert [bar.get_width() for bar in panel.patches] == found.table()["importance"].tolist()
+
+
+def test_calibration_and_the_roc_curve(players):
+    from sklearn.metrics import roc_auc_score
+
+    model = best_subset("League ~ Hits + Errors", players, k=2, family="binomial")
+    left, right = plots.plot_calibration(model, players).axes
+    auc = roc_auc_score(players["League"], model.predict(players))
+    x, y = right.lines[0].get_xydata().T
+    assert np.diff(x) @ (y[1:] + y[:-1]) / 2 == pytest.approx(auc)
+    share = (players["League"] == "N").mean()
+    assert left.lines[0].get_xydata().mean(axis=0) == pytest.approx([share, share], abs=0.01)
+
+
+def test_residuals_of_counts_with_an_offset_make_up_the_deviance(players):
+    model = best_subset("HmRun ~ Years + offset(log(AtBat))", players, family="poisson")
+    residuals = plots.plot_residuals(model, players).axes[0].collections[0].get_offsets()[:, 1]
+    assert (residuals**2).sum() == pytest.approx(model.deviance)

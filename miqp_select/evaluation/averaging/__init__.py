@@ -21,11 +21,10 @@ from miqp_select.evaluation.averaging.estimating import estimated_sums
 from miqp_select.evaluation.averaging.summing import exact_sums
 from miqp_select.evaluation.averaging.weighing import FIRST, SECOND, TERMS, Weighing
 from miqp_select.evaluation.reports import Report
-from miqp_select.losses import is_held_out
 from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.progress import StatusLine
-from miqp_select.result import Result, Status
+from miqp_select.result import Result, Status, gives_weights
 from miqp_select.solvers.dispatch import solve
 from miqp_select.solvers.run import Run
 from miqp_select.terms import build_design
@@ -101,7 +100,7 @@ def average_models(call: calls.AverageModels) -> ModelAverage:
     they are estimated by sampling models, with a standard error for each importance.
     """
     began, criterion = clock(), call.criterion
-    if criterion == "adjr2" or is_held_out(criterion):
+    if not gives_weights(criterion):
         template = (
             "{criterion=} is not on the scale of a log-likelihood, so it gives models no weights. "
             "Use bic, aic or aicc."
