@@ -2,7 +2,6 @@
 
 import html
 import math
-import textwrap
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -207,10 +206,6 @@ class Result(Shown):
         if self.status == Status.OPTIMAL:
             return "proven optimal"
         return f"NOT PROVEN ({self.status}): bound {self.bound:.6g}, gap {100 * self.gap:.3g}%"
-
-
-def wrapped(notes: tuple[str, ...]) -> list[str]:
-    return [""] * bool(notes) + [textwrap.fill(note, 100, subsequent_indent="  ") for note in notes]
 
 
 def cap_note(size: int, cap: int | None, n_terms: int) -> tuple[str, ...]:

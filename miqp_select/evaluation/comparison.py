@@ -12,7 +12,7 @@ from miqp_select.arrays import Floats
 from miqp_select.clock import clock
 from miqp_select.design import Design
 from miqp_select.errors import InputError, listing, say
-from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.batch import Batch, warn_unless_all_proven
 from miqp_select.evaluation.contest import (
     FOR_ANY_FAMILY,
     METHODS,
@@ -22,11 +22,10 @@ from miqp_select.evaluation.contest import (
     contest,
 )
 from miqp_select.evaluation.held_out import area_under_curve, log_losses, mean_and_error, row_losses
-from miqp_select.evaluation.reports import Report, page
+from miqp_select.evaluation.reports import Report
 from miqp_select.heuristics.tuning import check_applies
-from miqp_select.losses import is_held_out
 from miqp_select.options import Options, calls, check_choice, takes
-from miqp_select.result import Result, Status, label
+from miqp_select.result import Result, Status
 from miqp_select.splits import Splits, make_splits, sat_out_note
 from miqp_select.terms import build_design
 
@@ -93,26 +92,6 @@ class Comparison(Report):
     def table(self) -> pd.DataFrame:
         """Both tables in one, with a row for each method."""
         return self.prediction().join(self.optimisation().drop(columns=["size", "seconds"]))
-
-    def __repr__(self) -> str:
-        first, second = self.optimisation(), self.prediction()
-        for name in ("missed", "added"):
-            first[name] = first[name].map(len)
-        second["size"] = second["size"].astype(float)
-        if not second["ignores"].any():
-            del second["ignores"]
-        objective = label(self.result.criterion)
-        if is_held_out(self.result.criterion):
-            objective += " (a selection score, which understates test error)"
-        rows = "the test rows" if self.n_folds is None else f"{self.n_folds} outer folds"
-        return page(
-            f"Optimisation of {objective}; the exact search is {self.result.verdict}",
-            first.round({"seconds": 3}),
-            "",
-            f"Prediction on {rows}; {proof_count(self.n_proven, self.n_searches, self.status)}",
-            second.round({"seconds": 3}),
-            notes=self.notes,
-        )
 
 
 @takes(calls.Compare)

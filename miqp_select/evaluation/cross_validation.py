@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.errors import say
-from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
+from miqp_select.evaluation.batch import Batch, warn_unless_all_proven
 from miqp_select.evaluation.calibration import pooled
 from miqp_select.evaluation.curve import Curve, search_folds
 from miqp_select.evaluation.held_out import mean_and_error
-from miqp_select.evaluation.reports import Report, page
+from miqp_select.evaluation.reports import Report
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status, cap_note
@@ -80,16 +80,6 @@ class CrossValidation(Report):
         if not self.proven.all():
             columns["proven"] = self.proven
         return pd.DataFrame(columns, pd.Index(self.sizes, name="size"))
-
-    def __repr__(self) -> str:
-        return page(
-            f"Size {self.k}, by {len(self.fold_mse)}-fold cross-validation and the "
-            f"{self.rule!r} rule; {proof_count(self.n_proven, self.n_searches, self.status)}",
-            f"cross-validated {self.measure} {self.selection_score:.8g} (the selection score, "
-            "which understates test error)",
-            "",
-            repr(replace(self.result, starts=())),
-        )
 
 
 @takes(calls.BestSubsetCv)

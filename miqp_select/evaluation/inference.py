@@ -12,7 +12,7 @@ from miqp_select.basis.reduction import RANK_TOLERANCE, Reduction
 from miqp_select.clock import clock
 from miqp_select.design import Sample
 from miqp_select.errors import InputError, listing, say
-from miqp_select.evaluation.reports import Report, page
+from miqp_select.evaluation.reports import Report
 from miqp_select.losses.glm.refit import refit
 from miqp_select.options import calls, takes
 from miqp_select.problem import build_problem
@@ -69,18 +69,6 @@ class Inference(Report):
         import pandas as pd
 
         return pd.DataFrame(self.tests, columns=TermTest._fields).set_index("term")
-
-    def __repr__(self) -> str:
-        spread = f"sigma {self.sigma:.6g}"
-        if self.result.schema.family != "gaussian":
-            spread = f"dispersion {self.sigma**2:.6g}"
-        return page(
-            f"{self.result.size} terms chosen on one part of the rows ({self.result.verdict})",
-            f"Estimates and {100 * self.level:g}% intervals from the other {len(self.rows):,}"
-            + ("" if np.isinf(self.df) else f"; {spread} on {self.df:g} degrees of freedom"),
-            self.table(),
-            notes=self.notes,
-        )
 
 
 @takes(calls.SplitInference)

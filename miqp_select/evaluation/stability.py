@@ -10,8 +10,8 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.clock import clock
 from miqp_select.design import Design
-from miqp_select.evaluation.batch import Batch, proof_count, warn_unless_all_proven
-from miqp_select.evaluation.reports import Report, page
+from miqp_select.evaluation.batch import Batch, warn_unless_all_proven
+from miqp_select.evaluation.reports import Report
 from miqp_select.options import Settings, calls, takes
 from miqp_select.problem import build_problem
 from miqp_select.result import Result, Status
@@ -21,8 +21,6 @@ from miqp_select.terms import build_design
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SHOWN = 15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,19 +59,6 @@ class Stability(Report):
             for terms, count in counts.most_common()
         ]
         return pd.DataFrame(rows, columns=["frequency", "size", "selected", "terms"])
-
-    def __repr__(self) -> str:
-        table, same = self.table(), (self.subsets == self.result.subset).all(axis=1).sum()
-        rest = [f"... and {len(table) - _SHOWN} more terms"] * (len(table) > _SHOWN)
-        return page(
-            f"Stability over {len(self.subsets)} subsamples of {self.share:.0%}; "
-            f"{proof_count(self.n_proven, self.n_searches, self.status)}",
-            f"{len(self.models())} different models; {same} subsamples chose the one selected on "
-            "all rows",
-            table.head(_SHOWN),
-            *rest,
-            notes=self.result.notes,
-        )
 
 
 @takes(calls.SelectionStability)

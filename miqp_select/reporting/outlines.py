@@ -1,5 +1,6 @@
 """What is said of each kind of result: in Python's printout, by the command and on the page."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:  # printing a saved model should not wait for the solver or fo
     from miqp_select.evaluation.averaging import ModelAverage
     from miqp_select.evaluation.comparison import Comparison
     from miqp_select.evaluation.cross_validation import CrossValidation
+    from miqp_select.evaluation.inference import Inference
     from miqp_select.evaluation.stability import Stability
 
 Found: TypeAlias = "Result | Path | CrossValidation | Stability | Comparison | ModelAverage"
@@ -116,8 +118,7 @@ def _cross_validation(found: "CrossValidation") -> Outline:
     return _around(
         found,
         f"Size {found.k}, by {len(found.fold_mse)}-fold cross-validation (rule {found.rule})",
-        f"Cross-validated {getattr(found, 'measure', 'MSE')} "
-        f"{figure(found.selection_score, 6)} ({FLATTERS})",
+        f"Cross-validated {found.measure} {figure(found.selection_score, 6)} ({FLATTERS})",
         tables=[Table("Cross-validation", columns_of(found.table(), se=3))],
     )
 
@@ -137,7 +138,7 @@ def _stability(found: "Stability") -> Outline:
 def _comparison(found: "Comparison") -> Outline:
     optimisation, result = found.optimisation(), found.result
     for name in ("missed", "added"):
-        optimisation[name] = optimisation[name].map(lambda terms: listing(terms, 2))
+        optimisation[name] = optimisation[name].map(lambda terms: listing(terms, 4))
     precision = summary.precision_of(result.criterion)
     rows = "the test rows" if found.n_folds is None else f"{found.n_folds} outer folds"
     tables = [
@@ -154,6 +155,21 @@ def _comparison(found: "Comparison") -> Outline:
     return whole._replace(lines=whole.lines[:4], tables=tables)
 
 
+def _inference(found: "Inference") -> Outline:
+    result, spread = found.result, f"sigma {figure(found.sigma)}"
+    if result.schema.family != "gaussian":
+        spread = f"dispersion {figure(found.sigma**2)}"
+    lines = [
+        f"{summary.subject(result)}: {counted(result.size, 'term')} chosen on one part of the rows "
+        f"({result.verdict})",
+        f"Estimates and {100 * found.level:g}% intervals from the other {len(found.rows):,}"
+        + f"; {spread} on {found.df:g} degrees of freedom" * math.isfinite(found.df),
+    ]
+    table = Table("Estimates", columns_of(found.table(), t=".2f", z=".2f", p_value=3))
+    settled = result.status == Status.OPTIMAL
+    return Outline(lines, [table], summary.effort(result), found.notes, settled)
+
+
 def _average(found: "ModelAverage") -> Outline:
     best, frame, error = found.result, found.table(), found.importance_se.max(initial=0)
     settled = found.status in ("exact", "estimated")
@@ -161,7 +177,7 @@ def _average(found: "ModelAverage") -> Outline:
     verdict = "summed exactly" if found.status == "exact" else verdict
     verdict = verdict if settled else f"STOPPED EARLY ({found.status}), {verdict}"
     lines = [
-        f"{summary.subject(best)}: every model of {counted(len(found.terms), 'term')}, weighed by "
+        f"{summary.subject(best)}: all models from {counted(len(found.terms), 'term')}, weighed by "
         f"{label(best.criterion)} and {verdict}",
         f"The average model has {found.importance.sum():.1f} terms, on "
         f"{counted(best.criteria.n, 'row')}",
@@ -184,7 +200,7 @@ def _average(found: "ModelAverage") -> Outline:
         "over them." + f" The intercept is {figure(found.intercept)}." * best.schema.intercept
     )
     tables = [Table("Averaged over models", columns, caption, 2 * PRINTED)]
-    return Outline(lines, tables, f"In all: {found.seconds:.2g} s.", best.notes, settled)
+    return Outline(lines, tables, f"In all: {found.seconds:.2g} s.", found.notes, settled)
 
 
 _OUTLINES: dict[str, Callable[[Any], Outline]] = {
@@ -193,5 +209,6 @@ _OUTLINES: dict[str, Callable[[Any], Outline]] = {
     "CrossValidation": _cross_validation,
     "Stability": _stability,
     "Comparison": _comparison,
+    "Inference": _inference,
     "ModelAverage": _average,
 }

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from miqp_select.evaluation.averaging import ModelAverage
 from miqp_select.evaluation.cross_validation import CrossValidation
+from miqp_select.evaluation.inference import Inference
 from miqp_select.evaluation.stability import Stability
 from miqp_select.files import write_atomically
 from miqp_select.path import Path
@@ -79,8 +80,8 @@ def write_report(
         *map(_image, _figures(found, data, y, {"weights": weights, "offset": offset})),
         _element(
             "footer",
-            f"{effort} No p-values are shown: they are not valid on the rows that selected the "
-            f"terms. Written by miqp-select{f', with {options}' if options else ''}.",
+            f"{effort} No p-values come from the rows that selected the terms, where they are not "
+            f"valid. Written by miqp-select{f', with {options}' if options else ''}.",
         ),
         "</html>\n",
     ]
@@ -98,6 +99,8 @@ def _figures(found: Found, data: Any, y: Any, vectors: dict[str, Any]) -> Iterat
         yield plots.plot_cross_validation(found)
     elif isinstance(found, Stability):
         yield plots.plot_stability(found)
+    elif isinstance(found, Inference):  # its estimates are not those of its model
+        return
     elif not isinstance(found, Result):
         yield plots.plot_comparison(found)
     model = model_of(found)

@@ -19,6 +19,7 @@ from miqp_select.arrays import Floats
 from miqp_select.errors import Function, InputError, say
 from miqp_select.evaluation.averaging import ModelAverage
 from miqp_select.evaluation.cross_validation import CrossValidation
+from miqp_select.evaluation.held_out import area_under_curve
 from miqp_select.evaluation.stability import Stability
 from miqp_select.extraction import Fitted, model_data, one_model
 from miqp_select.path import Path
@@ -178,7 +179,7 @@ def plot_cross_validation(found: CrossValidation) -> Figure:
     limit = (mse + se)[mse.argmin()]
     panel.axhline(limit, color=_GREY, linestyle=":", label="lowest + 1 s.e.")
     panel.plot(found.k, found.selection_score, "o", color=_ORANGE, label=f"chosen: {found.k}")
-    panel.set_ylabel(f"{getattr(found, 'measure', 'MSE')} (a selection score)")
+    panel.set_ylabel(f"{found.measure} (a selection score)")
     _zoom(panel, mse, margin=float(np.nan_to_num(se[mse.argmin()])))
     _by_size(panel)
     panel.legend(frameon=False)
@@ -235,9 +236,7 @@ def plot_calibration(
     axes[0].axline((predicted[0], predicted[0]), slope=1, color=_ORANGE, linewidth=1)
     if binary:
         caught, alarms = (np.append(0, own[::-1].cumsum()) for own in (events, mass - events))
-        area = (
-            np.diff(alarms) @ (caught[1:] + caught[:-1]) / (2 * caught[-1] * alarms[-1] or np.nan)
-        )
+        area = area_under_curve(y, linear, weights)
         drawn = np.unique(np.linspace(0, len(levels), _MOST_POINTS).astype(int))
         rates = [own[drawn] / (own[-1] or np.nan) for own in (alarms, caught)]
         axes[1].plot(*rates, color=_BLUE, label=f"AUC {area:.3f}")
@@ -305,8 +304,7 @@ def plot_comparison(found: "Comparison") -> Figure:
     )
     right.set(
         title="Prediction",
-        xlabel=f"{getattr(found, 'measure', 'MSE')} on unseen rows\n"
-        "less the exact search's, ± 1 s.e.",
+        xlabel=f"{found.measure} on unseen rows\nless the exact search's, ± 1 s.e.",
     )
     right.xaxis.set_major_locator(MaxNLocator(5, prune="lower"))
     names = [name + " *" * bool(ignores) for name, ignores in prediction["ignores"].items()]

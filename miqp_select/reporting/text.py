@@ -42,7 +42,7 @@ def figure(value: float | None, precision: int | str = 4) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 
 
 class Figures(list[str]):

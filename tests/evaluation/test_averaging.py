@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import miqp_select as ms
 from miqp_select.evaluation import averaging
@@ -200,3 +201,18 @@ def test_the_smallest_problems_and_an_exact_fit():
 def test_what_gives_no_weights_is_refused(options):
     with pytest.raises(ms.InputError, match=next(iter(options))):
         ms.average_models(*drawn(0, "plain")[:2], **options)
+
+
+@pytest.mark.parametrize(("exact", "error"), [(True, 1e-6), (False, 0.02)])
+def test_probabilities_are_averaged_even_where_some_models_separate(exact, error, request):
+    if not exact:
+        request.getfixturevalue("sampling")
+    X, y, _ = drawn(0, "plain", p=5, n=80)
+    y = y + np.random.default_rng(0).normal(size=80) * y.std() > 0
+    X["rare"] = 1.0 * (~y & (np.cumsum(~y) <= 3))
+    subsets, values, coef, intercept = enumerated(X, y, {"family": "binomial"})
+    found = ms.average_models(X, y, family="binomial", max_se=0.01)
+    assert 0.05 < (weights_of(values) @ subsets)[-1] < 0.95
+    means = expit(X.to_numpy() @ coef.T + intercept) @ weights_of(values)
+    assert found.predict(X) == pytest.approx(means, abs=error)
+    assert "no finite estimate for rare" in found.notes[-1]

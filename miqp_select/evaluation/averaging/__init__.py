@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
+from miqp_select import families
 from miqp_select.arrays import Floats
 from miqp_select.clock import clock
-from miqp_select.errors import InputError, say, warn
+from miqp_select.errors import InputError, listing, say, warn
 from miqp_select.evaluation.averaging.estimating import estimated_sums
 from miqp_select.evaluation.averaging.summing import exact_sums
-from miqp_select.evaluation.averaging.weighing import FIRST, SECOND, TERMS, Weighing
+from miqp_select.evaluation.averaging.weighing import FIRST, SECOND, TERMS, Draws, Weighing
 from miqp_select.evaluation.reports import Report
 from miqp_select.options import calls, takes
-from miqp_select.problem import build_problem
+from miqp_select.problem import Problem, build_problem
 from miqp_select.progress import StatusLine
 from miqp_select.result import Result, Status, gives_weights
 from miqp_select.solvers.dispatch import solve
@@ -37,6 +38,7 @@ Found = TypeVar("Found")
 
 _KNOWN = 20  # the best models that the search is asked for
 _SEARCH_SECONDS = 3.0
+_AS_IN_BEST_SUBSET = ("criterion", "time_limit", "n_jobs", "data", "weights", "offset", "missing")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,6 +53,9 @@ class ModelAverage(Report):
     intercept: float
     status: Literal["exact", "estimated", "time_limit", "interrupted"]
     seconds: float
+    notes: tuple[str, ...]
+    # For a family whose mean is not linear: models as rows of (weight, intercept, coefficients).
+    members: Floats
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -67,9 +72,17 @@ class ModelAverage(Report):
         subset = self.importance > 0
         return replace(self.result, subset=subset, coef=self.coef, intercept=self.intercept)
 
-    def predict(self, data: Any, **options: Any) -> Floats:
-        """From the averaged coefficients. It takes the options of Result.predict."""
-        return self._model.predict(data, **options)
+    def predict(self, data: Any, *, offset: Any = None, linear: bool = False) -> Floats:
+        """The weighted mean of the models' predictions. The arguments are as for a Result."""
+        model, schema = self._model, self.result.schema
+        if linear or not len(self.members):
+            return model.predict(data, offset=offset, linear=linear)
+        columns, start = model.used_columns, schema.coding.offset_of(data, offset)
+        X = schema.coding.encode(data, columns)
+        shift, means = 0.0 if start is None else start, np.zeros(len(X))
+        for weight, intercept, *coef in self.members[:, [0, 1, *(j + 2 for j in columns)]]:
+            means += weight * families.mean(schema.family, X @ coef + intercept + shift)
+        return means
 
     def table(self) -> "pd.DataFrame":
         """One row for each column of each term, the most important term first."""
@@ -120,12 +133,15 @@ def average_models(call: calls.AverageModels) -> ModelAverage:
     if result.status == Status.INTERRUPTED:
         run.stopped = Status.INTERRUPTED
     errors, status = np.zeros(problem.n_terms), "exact"
+    draws = [Draws.of(problem)]
     with _crew(run, weighing) as crew:
         crew.spared = run.seconds_left / 2 if call.time_limit is not None else 0.0
-        [sums] = crew.spread(lambda _: exact_sums(problem, weighing, known[0]), 1, "summing")
+        [sums] = crew.spread(
+            lambda _: exact_sums(problem, weighing, known[0], draws[0]), 1, "summing"
+        )
         if sums is None:
             weighing.stop[0], crew.spared = run.stopped == Status.INTERRUPTED, 0.0
-            sums, errors = estimated_sums(
+            sums, errors, draws = estimated_sums(
                 problem, weighing, known, call.seed, call.max_se, crew.spread
             )
             status = str(run.stopped or Status.TIME_LIMIT) if weighing.stop[0] else "estimated"
@@ -138,6 +154,7 @@ def average_models(call: calls.AverageModels) -> ModelAverage:
             "be too small. Raise {--time_limit}, or lower {--k}."
         )
         warn(say(template, status=status, se=errors.max(initial=0)))
+    members, notes = _members(problem, draws)
     return ModelAverage(
         replace(result, runners_up=(), options=options.settings.plain()),
         np.minimum(means[TERMS, : problem.n_terms], 1.0),
@@ -147,10 +164,28 @@ def average_models(call: calls.AverageModels) -> ModelAverage:
         float(fits.intercept[0]),
         status,  # type: ignore[arg-type]
         clock() - began,
+        result.notes + notes,
+        members,
     )
 
 
-_AS_IN_BEST_SUBSET = ("criterion", "time_limit", "n_jobs", "data", "weights", "offset", "missing")
+def _members(problem: Problem, draws: list[Draws]) -> tuple[Floats, tuple[str, ...]]:
+    """ModelAverage.members, and a note if some of those models separate the response."""
+    scaled, weights = map(np.concatenate, zip(*(own.sample() for own in draws), strict=True))
+    scaled, places = np.unique(scaled, axis=0, return_inverse=True)
+    weights = np.bincount(places.ravel(), weights, len(scaled)) / (weights.sum() or 1)
+    fits = problem.loss.report(scaled)
+    diverging = {
+        name: None
+        for weight, further in zip(weights, fits.further, strict=False)
+        if weight > 1e-4
+        for name in further["diverging_columns"]
+    }
+    note = (
+        f"Some models have no finite estimate for {listing(diverging)}. The importances and the "
+        "predicted means are sound, but those averaged coefficients are only large stand-ins."
+    )
+    return np.column_stack([weights, fits.intercept, fits.coef]), (note,) * bool(diverging)
 
 
 class _Crew:

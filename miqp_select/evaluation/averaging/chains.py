@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miqp_select.arrays import Floats, Ints, Mask
-from miqp_select.evaluation.averaging.weighing import Weighing, add_model, fitness
+from miqp_select.evaluation.averaging.weighing import Draws, Weighing, add_model, fitness, offer
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import entry, kernel, small
 from miqp_select.numerics.dense import copy
@@ -84,10 +84,13 @@ def _unit_of(problem: Problem, rows: Floats, best: Mask) -> float:
 class Chain(NamedTuple):
     copies: Scores  # by heat
     steps: Floats  # by heat: how many steps on the tableau make a proposal
+    draws: Draws
 
     @classmethod
-    def at(cls, problem: Problem, subset: Mask) -> "Chain":
-        return cls(problem.evaluate(np.tile(subset, (len(_HEATS), 1))), np.full(len(_HEATS), 8.0))
+    def at(cls, problem: Problem, subset: Mask, draws: Draws) -> "Chain":
+        return cls(
+            problem.evaluate(np.tile(subset, (len(_HEATS), 1))), np.full(len(_HEATS), 8.0), draws
+        )
 
 
 class _Room(NamedTuple):
@@ -172,6 +175,7 @@ def _advance(
             if _accepts((_HEATS[hot - 1] - _HEATS[hot]) * gain):
                 _exchange(refer(chain.copies), hot - 1, hot)
         add_model(sums, subsets[0], fits[0], 1.0)
+        offer(refer(chain.draws), fits[0], 1e-9 if tuning else 1.0)
 
 
 @small

@@ -11,6 +11,7 @@ from miqp_select.arrays import Floats, Mask
 from miqp_select.evaluation.averaging.chains import Chain, Guide, advance
 from miqp_select.evaluation.averaging.weighing import (
     TERMS,
+    Draws,
     Weighing,
     add_model,
     cost_of_score,
@@ -23,7 +24,7 @@ from miqp_select.problem import Problem
 
 _CHAINS = 16
 _ROUND = 2e8  # nanoseconds for all the chains, as in `cost_of_score`
-_LEAST_ROUNDS = 5
+_LEAST_ROUNDS, _MOST_ROUNDS = 5, 64
 _LEAST_VISITS = 8  # by each chain, for a standard error
 _RESTARTS, _POLISHING = 24, 2e9
 _MOST_MODES = 12
@@ -35,13 +36,16 @@ Spread = Callable[[Callable[[int], Any], int, str], list[Any]]
 
 def estimated_sums(
     problem: Problem, weighing: Weighing, known: Mask, seed: int, max_se: float, spread: Spread
-) -> tuple[Floats, Floats]:
-    """The sums, and each importance's standard error. `known` are good models, the best first."""
+) -> tuple[Floats, Floats, list[Draws]]:
+    """The sums, each importance's standard error, and the chains' draws. `known` are good models,
+    the best first."""
     random = np.random.default_rng(seed)
     [modes] = spread(lambda _: _modes(problem, weighing, known, random), 1, "finding modes")
     first, second = np.triu_indices(len(modes), 1)
     guide = Guide.of(problem, known[0], np.vstack([modes[first] ^ modes[second], _needs(problem)]))
-    chains = [Chain.at(problem, modes[i % len(modes)]) for i in range(_CHAINS)]
+    chains = [
+        Chain.at(problem, modes[i % len(modes)], Draws.of(problem, _CHAINS)) for i in range(_CHAINS)
+    ]
     columns = known[0, problem.owners].sum()
     cost = cost_of_score(problem, columns) + guide.cost(columns)
     turns = int(np.clip(_ROUND / _CHAINS / cost, 16, 128))
@@ -57,26 +61,30 @@ def estimated_sums(
             advance(problem, weighing, guide, chains[i], turns, seeds[i], early, rounds[-1][i])
 
         spread(run, _CHAINS, f"sampling models: standard error {errors.max():.4f}")
+        if len(rounds) == _MOST_ROUNDS:  # so that neither memory nor the time to add them grows
+            rounds[:] = [a + b for a, b in zip(rounds[::2], rounds[1::2], strict=True)]
+            turns *= 2
         # The chains' start is left out, and more of it the longer they have needed.
         dropped = min(max(tuning, len(rounds) // 10), len(rounds) // 2)
-        sums = np.sum(rounds[dropped:], axis=0)
-        errors = _standard_errors(sums[:, TERMS], problem)
+        kept = np.array(rounds[dropped:])
+        sums, errors = kept.sum(axis=0), _standard_errors(kept[:, :, TERMS], problem)
         if len(rounds) >= tuning + max(tuning, _LEAST_ROUNDS) and errors.max() <= max_se:
             break
     total = sums.sum(axis=0)
     if not total[TERMS, -1]:
         add_model(total, known[0], problem.evaluate(known[:1]).fits[0], 1.0)
-    return total, errors
+    return total, errors, [chain.draws for chain in chains]
 
 
 def _standard_errors(counts: Floats, problem: Problem) -> Floats:
-    """From each chain's counts. A share is never surer than one visit in all that were made."""
-    counts = counts[counts[:, -1] > 0]
-    visits, errors = counts[:, -1], np.full(problem.n_terms, 0.5)
-    if len(counts) == _CHAINS and visits.min() >= _LEAST_VISITS:
-        seen = counts[:, : problem.n_terms]
-        surprises = seen - np.outer(visits, seen.sum(axis=0) / visits.sum())
-        errors = np.sqrt((surprises**2).sum(axis=0) * _CHAINS / (_CHAINS - 1) + 1) / visits.sum()
+    """From the counts by round and chain. Whole chains show slow mixing, but so few may agree by
+    luck, so the rounds set a floor. A share is never surer than one visit in all that were made."""
+    total, errors = counts.sum(axis=(0, 1)), np.full(problem.n_terms, 0.5)
+    if counts[..., -1].sum(axis=0).min() >= _LEAST_VISITS:
+        surprises = counts[..., :-2] - counts[..., -1:] * total[:-2] / total[-1]
+        by_chain = (surprises.sum(axis=0) ** 2).sum(axis=0) * _CHAINS / (_CHAINS - 1)
+        variances = np.maximum(by_chain, (surprises**2).sum(axis=(0, 1))) + 1
+        errors = np.sqrt(variances[: problem.n_terms]) / total[-1]
     return np.where(problem.forced | problem.schema.ruled_out, 0.0, errors)
 
 

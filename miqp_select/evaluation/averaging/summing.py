@@ -16,11 +16,13 @@ from miqp_select.evaluation.averaging.weighing import (
     FIRST,
     SECOND,
     TERMS,
+    Draws,
     Weighing,
     add_model,
     cost_of_score,
     fitness,
     no_sums,
+    offer,
 )
 from miqp_select.numerics.compiling import entry, kernel, small
 from miqp_select.numerics.reference import refer
@@ -61,7 +63,7 @@ class Walk(NamedTuple):
     monotone: bool  # no model has a lower loss than one that contains it
 
 
-def exact_sums(problem: Problem, weighing: Weighing, best: Mask) -> Floats | None:
+def exact_sums(problem: Problem, weighing: Weighing, best: Mask, draws: Draws) -> Floats | None:
     """None if that is not quick, or is stopped."""
     sums = no_sums(problem)
     if not problem.n_terms:
@@ -75,7 +77,7 @@ def exact_sums(problem: Problem, weighing: Weighing, best: Mask) -> Floats | Non
     each = walk.score_cost if walk.nodes[-1, _DOUBTED] else 4 * _NODE + (free - most) ** 2 / 8
     if models * each > budget:
         budget /= 20  # rules and negligible subtrees may still leave few enough
-    if not _sum_all(*problem.scorer.parts(searching=False), weighing, walk, budget, sums):
+    if not _sum_all(*problem.scorer.parts(searching=False), weighing, walk, budget, sums, draws):
         return None
     for moments in walk.moments[-1:]:
         sums[TERMS, -1] += moments[0, 0]
@@ -154,8 +156,10 @@ def _sum_all(
     walk: Walk,
     budget: float,
     sums: Floats,
+    draws: Draws,
 ) -> bool:
     """False if it ran out of budget, or was stopped."""
+    np.random.seed(0)  # noqa: NPY002
     own, own_rules, own_bench = refer(walk), refer(rules), refer(bench)
     scored = refer(loss), refer(space), own_rules, refer(box)
     nodes, moments, subset, terms = walk.nodes, walk.moments, walk.subset, walk.terms
@@ -205,6 +209,7 @@ def _sum_all(
             if value < np.inf:
                 found = fitness(weighing, value) + weighing.prior[rank]
                 add_model(sums, subset, bench.fit, math.exp(found))
+                offer(refer(draws), bench.fit, math.exp(found))
         elif not (ruled and (child or len(rules.budgets))) or obeys(own_rules, subset, bench.paid):
             found = fitness(weighing, _residual(own, child)) if child else walk.fitness[0]
             found += weighing.prior[nodes[child, _WIDTH]]

@@ -12,6 +12,7 @@ from miqp_select.problem import Problem
 # The rows of an array of sums. The first is by term, and ends with the total weight. The others
 # have the first and second powers of a row of Scores.fits.
 TERMS, FIRST, SECOND = range(3)
+_MOST_DRAWS = 2048
 
 
 class Weighing(NamedTuple):
@@ -40,6 +41,29 @@ class Weighing(NamedTuple):
         return found
 
 
+class Draws(NamedTuple):
+    """A priority sample of the models' fits (Duffield, Lund and Thorup), for predictions that are
+    not linear in the coefficients. It has the highest weights over uniform numbers, and so every
+    model while there is room."""
+
+    fits: Floats
+    weights: Floats
+    priorities: Floats
+    lowest: Ints  # its one entry is the place that only marks the threshold
+
+    @classmethod
+    def of(cls, problem: Problem, shares: int = 1) -> "Draws":
+        room = _MOST_DRAWS // shares * (problem.schema.family != "gaussian")
+        fits = np.zeros((room, len(problem.owners) + 2))
+        return cls(fits, np.zeros(room), np.zeros(room), np.zeros(1, np.int64))
+
+    def sample(self) -> tuple[Floats, Floats]:
+        """Fits, and weights with which a sum over them is unbiased for the sum over all."""
+        threshold = self.priorities.min(initial=np.inf)
+        kept = self.priorities > threshold
+        return self.fits[kept], np.maximum(self.weights[kept], threshold)
+
+
 def no_sums(problem: Problem) -> Floats:
     return np.zeros((3, len(problem.owners) + 2))
 
@@ -55,6 +79,19 @@ def cost_of_score(problem: Problem, columns: float) -> float:
 def fitness(weighing: Weighing, loss: float) -> float:
     loss = max(loss, weighing.floor)
     return -weighing.slope * (math.log(loss) if weighing.logarithmic else loss)
+
+
+@kernel
+def offer(draws: Draws, fit: Floats, weight: float) -> None:
+    place, priorities = draws.lowest[0], draws.priorities
+    priority = weight / (1 - np.random.random())  # noqa: NPY002
+    if len(priorities) and priority > priorities[place]:
+        priorities[place], draws.weights[place] = priority, weight
+        for j in range(len(fit)):
+            draws.fits[place, j] = fit[j]
+        for other in range(len(priorities)):
+            place = other if priorities[other] < priorities[place] else place
+        draws.lowest[0] = place
 
 
 @kernel
