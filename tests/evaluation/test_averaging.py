@@ -136,9 +136,9 @@ def test_within_lists_what_enumeration_does(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_estimates_are_within_their_standard_errors(kind, sampling):
-    X, y, options = drawn(KINDS.index(kind), kind)
+    X, y, options = drawn(seed := KINDS.index(kind), kind)
     subsets, values, coef, _ = enumerated(X, y, options)
-    weights, found = weights_of(values), ms.average_models(X, y, max_se=0.01, **options)
+    weights, found = weights_of(values), ms.average_models(X, y, max_se=0.01, seed=seed, **options)
     assert found.status == "estimated" and found.importance_se.max() <= 0.01
     assert (abs(found.importance - weights @ subsets) <= 4.5 * found.importance_se + 2e-4).all()
     assert (abs(found.coef - weights @ coef) <= 0.1 * found.spread + 1e-3 * abs(coef).max(0)).all()

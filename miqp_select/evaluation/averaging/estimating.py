@@ -56,7 +56,7 @@ def estimated_sums(
         seeds = random.integers(2**32, size=_CHAINS).tolist()
         rounds.append(np.zeros_like(sums))
 
-        def run(i: int, seeds: Sequence[int] = seeds) -> None:
+        def run(i: int, seeds: Sequence[int] = seeds, turns: int = turns) -> None:
             early = len(rounds) <= tuning
             advance(problem, weighing, guide, chains[i], turns, seeds[i], early, rounds[-1][i])
 
