@@ -24,7 +24,7 @@ from miqp_select.problem.ranking import (
     saturation,
     sparse_cap,
 )
-from miqp_select.problem.restrictions import Constraints, read_constraints
+from miqp_select.problem.restrictions import Constraints, Spending, read_constraints
 from miqp_select.search.fitting import Bench, rank_of
 from miqp_select.search.rules import Rules
 from miqp_select.workers import one_blas_thread
@@ -113,14 +113,25 @@ def _check_included(schema: Schema, basis: Basis) -> None:
         names.append(schema.terms[term].name)
 
 
+def _with_required_sets(count: int, constraints: Constraints) -> Spending | None:
+    """Each is a rule already. As a budget that one of its terms must refund, the bound knows it."""
+    spending = constraints.spending
+    for one_of in (list(rule.one_of) for rule in constraints.required if len(rule.one_of) > 1):
+        spending = Spending.joined(
+            spending, np.eye(count, dtype=bool)[one_of], -np.ones((1, len(one_of))), [-1.0]
+        )
+    return spending
+
+
 def _rules(schema: Schema, constraints: Constraints, basis: Basis) -> Rules:
     clauses = (*schema.rules, *constraints.conflicts)
-    rules = Rules.of(len(schema.terms), clauses, constraints.spending)
+    spending = _with_required_sets(len(schema.terms), constraints)
+    rules = Rules.of(len(schema.terms), clauses, spending)
     if basis.full_rank:
         return rules
     # A term adds nothing beside one that spans it, and saying so halves the search at each.
     idle = [Rule(pair, ()) for pair in nested(basis.recoded) if not rules.called_for[pair[0]]]
-    return Rules.of(len(schema.terms), (*clauses, *idle), constraints.spending) if idle else rules
+    return Rules.of(len(schema.terms), (*clauses, *idle), spending) if idle else rules
 
 
 def _scorer(

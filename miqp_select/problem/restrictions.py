@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.basis.association import associations
@@ -26,6 +27,15 @@ class Spending(NamedTuple):
     members: Mask  # by item, then by term
     costs: Floats  # by budget, then by item; of either sign
     budgets: Floats
+
+    @classmethod
+    def joined(
+        cls, given: "Spending | None", members: Mask, costs: Floats, budgets: Any
+    ) -> "Spending":
+        """With further budgets, on items of their own."""
+        old = given or cls(members[:0], np.zeros((0, 0)), np.zeros(0))
+        items = np.vstack([old.members, members])
+        return cls(items, block_diag(old.costs, costs), np.append(old.budgets, budgets))
 
 
 @dataclass(frozen=True)

@@ -28,20 +28,21 @@ from miqp_select.search.node import (
     OF_BOUNDS,
     PULL,
     SCALE,
+    SLOT,
     STATE,
     TERM,
     TILT,
     Node,
     flush,
 )
-from miqp_select.search.scratch import IMAGE, VECTOR
+from miqp_select.search.scratch import IMAGE, IN_COST, OUT_COST, VECTOR
 from miqp_select.search.space import FREE, IN
 from miqp_select.search.tilt import fetch, shift_tilt
 
 Tree = Any  # tree.Tree
 
 _MOST_FRAGILITY = 1e-13  # past this, the tracked coefficients have too few digits
-_ROUNDS, _LEAST_GAIN = 4, 0.02  # these affect only speed; the gain is in noise variances
+_ROUNDS, _LEAST_GAIN = 12, 0.02  # these affect only speed; the gain is in noise variances
 
 
 @operation
@@ -57,6 +58,12 @@ def restore_multipliers(box: Box | None, tree: Tree, node: Node) -> None:
 @operation
 def tune_multipliers(box: Box | None, tree: Tree, node: Node, t: float) -> None:
     """Coordinate ascent on the multipliers."""
+
+
+@operation
+def raise_out_costs(box: Box | None, tree: Tree, node: Node) -> None:
+    """A column that is left out is exactly 0, so the bound need no longer allow for its limit.
+    One that is used must meet a limit that 0 does not."""
 
 
 @operation
@@ -239,6 +246,17 @@ def tune_included(box: Box, tree: Tree, node: Node, t: float, least: float) -> f
     return gained
 
 
+def _raise_out_costs(box: Box, tree: Tree, node: Node) -> None:
+    starts, costs = tree.space.starts, tree.scratch.lines
+    for j in range(1, node.info.width):
+        column, term = at(node.index, (COLUMN, j)), at(node.index, (TERM, j))
+        own = node.multipliers[OF_BOUNDS, column]
+        if own != 0:
+            paid = -2 * own * (box.lower[column] if own > 0 else box.upper[column])
+            for other in range(starts[term], starts[term + 1]):
+                costs[OUT_COST if paid > 0 else IN_COST, node.index[SLOT, other]] += abs(paid)
+
+
 def _shift_gram(box: Box, tree: Tree, node: Node) -> None:
     if box.strict and box.included == FITTED:  # signed_leaves.py does better, from the plain fit
         return
@@ -269,5 +287,6 @@ provide(
     track=_track,
     restore_multipliers=_restore_multipliers,
     tune_multipliers=_tune_multipliers,
+    raise_out_costs=_raise_out_costs,
     shift_gram=_shift_gram,
 )

@@ -50,7 +50,7 @@ def rate_columns(loss: Any, tree: Tree, node: Node) -> None:
     else:
         rate_by_fit(tree, node)
     for j in range(1, info.width if blind else 0):
-        if not is_pressing(tree.space, node, node.index[TERM, j]):
+        if node.lines[SCALE, j] != 0 or not is_pressing(tree.space, node, node.index[TERM, j]):
             spare[MERIT, j] = -1.0
     tree.scratch.tally[0].work += info.width * (info.width + tree.space.fit_rows) / 8
 

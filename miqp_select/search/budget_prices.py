@@ -34,6 +34,7 @@ from miqp_select.search.space import FREE, IN, OUT
 
 # These affect only speed. A rate is measured by the surcharge of a term of average cost.
 _FIRST_RATE, _MOST_RATE = 0.2, 100.0
+_MOST_REFUND = 0.8  # of the price of a term
 _STEP = 1.0  # the power of (spent / left) by which a rate moves
 
 
@@ -102,18 +103,18 @@ def tune_rates(rules: Rules, node: Node, scratch: Scratch, paid: Ints) -> bool:
     measure_use(rules, node, scratch, paid)
     rates, matters = node.multipliers[OF_BUDGETS], False
     for budget in range(len(rules.budgets)):
-        excess, size, count = -rules.budgets[budget], 0.0, 0.0
+        excess, size, count, refund = -rules.budgets[budget], 0.0, 0.0, 1e-300
         for item in range(len(paid)):
             use = 1.0 if paid[item] == IN else scratch.shares[1, item]
             excess += rules.costs[budget, item] * use
             if paid[item] == FREE and rules.costs[budget, item] != 0:
                 size += abs(rules.costs[budget, item]) * (use + 0.01)
-                count += use + 0.01
+                count, refund = count + use + 0.01, max(refund, -rules.costs[budget, item])
         matters |= rates[budget] > 0
         if size > 0:
             unit, ratio = count / size, min(max(size / max(size - excess, size / 2), 0.5), 2.0)
             moved = (rates[budget] + _FIRST_RATE * unit) * ratio**_STEP - _FIRST_RATE * unit
-            rates[budget] = min(max(moved, 0.0), _MOST_RATE * unit)
+            rates[budget] = min(max(moved, 0.0), _MOST_RATE * unit, _MOST_REFUND / refund)
         matters |= rates[budget] > 0
     return matters
 

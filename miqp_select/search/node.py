@@ -11,7 +11,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import folded, kernel, small
-from miqp_select.numerics.dense import BATCH, apply_waiting, copy, sum_squares
+from miqp_select.numerics.dense import BATCH, apply_waiting, copy
 from miqp_select.numerics.reference import refer
 from miqp_select.search.space import Space
 
@@ -37,6 +37,7 @@ SLOT = 2  # by column
 STATE = 3  # by term: OUT, FREE or IN
 BASIS = 4  # the columns that have been projected out, in order
 
+_PRESSING = 1.0  # affects only speed
 NO_DIRECTION = 1e-28  # a residual sum of squares that is only rounding noise
 
 INFO = np.dtype(
@@ -125,13 +126,19 @@ def doubtful(space: Space, node: Node, column: int) -> float:
 
 @kernel
 def is_pressing(space: Space, node: Node, term: int) -> bool:
-    """Whether the bound is blind to a free term, which adds something at no charge."""
-    blind, norm = True, 0.0
+    """Whether the bound is too blind to a free term: it is charged for no column and adds
+    something, or it has an uncharged column that explains more than the price of a term."""
+    blind, length, worth = True, 0.0, _PRESSING * node.info.price**2
     for column in range(space.starts[term], space.starts[term + 1]):
-        blind &= node.lines[SCALE, node.index[SLOT, column]] == 0
-    for column in range(space.starts[term], space.starts[term + 1] if blind else 0):
-        norm += sum_squares(node.data, 0, space.fit_rows, node.index[SLOT, column])
-    return norm > NO_DIRECTION
+        slot, along, norm = node.index[SLOT, column], 0.0, 0.0
+        blind &= node.lines[SCALE, slot] == 0
+        for r in range(space.fit_rows if node.lines[SCALE, slot] == 0 else 0):
+            own = simd.at(node.data, (r, slot))
+            along, norm = along + own * simd.at(node.data, (r, 0)), norm + own * own
+        if norm > NO_DIRECTION and along * along > worth * norm:
+            return True
+        length += norm
+    return blind and length > NO_DIRECTION
 
 
 @small

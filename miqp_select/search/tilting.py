@@ -6,7 +6,11 @@ import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.numerics.compiling import folded, kernel, small
-from miqp_select.search.box_multipliers import restore_multipliers, tune_multipliers
+from miqp_select.search.box_multipliers import (
+    raise_out_costs,
+    restore_multipliers,
+    tune_multipliers,
+)
 from miqp_select.search.branching import rate_columns
 from miqp_select.search.budget_prices import reprice
 from miqp_select.search.node import Node
@@ -47,6 +51,7 @@ def shortfall_at(tree: Tree, node: Node, t: float) -> float:
     short = target(tree, node, t) - height(node, t)
     if short > 0:
         price_terms(tree.space.starts, node, tree.scratch, t)
+        raise_out_costs(tree.box, tree, node)
     return short
 
 
