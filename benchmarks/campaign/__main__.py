@@ -14,22 +14,25 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.campaign import likelihoods
 from benchmarks.campaign.checking import MODES, check
-from benchmarks.campaign.problems import draw
+from benchmarks.campaign.problems import OBJECTIVES, draw
 
 SOLVERS = {"native": 0.82, "highs": 0.12, "enumerate": 0.04, "scip": 0.02}
 LIKELIHOODS = 0.18  # the share that is not least squares, for the solvers that take those
 
 
-def attempt(seed: int, solver: str | None = None, family: str | None = None) -> tuple[str, str]:
+def attempt(
+    seed: int, solver: str | None = None, family: str | None = None, objective: str | None = None
+) -> tuple[str, str]:
     """The solver that the seed picks, and how it did."""
     random = np.random.default_rng([seed, 1])
     solver = solver or str(random.choice(list(SOLVERS), p=list(SOLVERS.values())))
     mode = str(random.choice(MODES))
     large = solver in ("native", "highs") and random.random() < 0.02
-    case = draw(seed, constrained=random.random() < 0.4, large=large)
+    case = draw(seed, objective=objective, constrained=random.random() < 0.4, large=large)
     if case.objective in ("press", "kfold") and solver in ("highs", "scip"):
         solver = "native" if large else "enumerate"
-    if family or (solver in ("native", "enumerate") and random.random() < LIKELIHOODS):
+    may_change = solver in ("native", "enumerate") and not objective
+    if family or (may_change and random.random() < LIKELIHOODS):
         case = likelihoods.draw(seed, None if family == "any" else family)
         solver = "enumerate" if solver == "enumerate" else "native"
     try:
@@ -47,10 +50,12 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--solver", choices=SOLVERS, help="use this one alone")
     parser.add_argument("--family", choices=("any", *likelihoods.FAMILIES), help="no least squares")
+    parser.add_argument("--objective", choices=OBJECTIVES, help="draw this one alone")
     given = parser.parse_args()
     with threadpool_limits(1):
         seeds = range(given.first, given.first + given.problems)
-        counts = collections.Counter(attempt(seed, given.solver, given.family) for seed in seeds)
+        chosen = given.solver, given.family, given.objective
+        counts = collections.Counter(attempt(seed, *chosen) for seed in seeds)
     for (solver, outcome), count in sorted(counts.items()):
         print(f"{solver:10} {outcome:9} {count:6}")
     return int(any(outcome == "FAULT" for _, outcome in counts))

@@ -145,7 +145,24 @@ def draw(
     if task == "rss" or maybe(0.4) or (kind == "wide" and task == "criterion"):
         most = min(len(case.terms), n - 3) if task == "criterion" else len(case.terms)
         options["k"] = int(random.integers(0, most + 1))
+    if task in ("press", "kfold"):
+        case.is_path = maybe(0.2)
+        _strain_folds(random, case)
     return case
+
+
+def _strain_folds(random: np.random.Generator, case: Case) -> None:
+    """Unequal folds, a level that occurs in one fold, and a row of great leverage."""
+    options, X, n = case.options, case.X, len(case.y)
+    if "folds" in options and random.random() < 0.3:
+        options["folds"] = np.minimum(random.permutation(n) // random.integers(1, 4), n // 4)
+    if {"hierarchy", "max_correlation", "coef_sum"} & options.keys():  # these were drawn for X
+        return
+    folds = options.get("folds", np.arange(n))
+    if random.random() < 0.2:
+        X[:, random.integers(X.shape[1])] = (folds == folds[-1]) & (random.random(n) < 0.8)
+    if random.random() < 0.2:
+        X[random.integers(n)] *= 10 ** random.uniform(0.5, 3)
 
 
 def _columns(random: np.random.Generator, kind: str, n: int, p: int) -> np.ndarray:

@@ -65,6 +65,10 @@ class Loss(ABC):
     def kernel(self, searching: bool) -> Any:
         """The named tuple for `search.seam`, with room of its own: to search, or only to score."""
 
+    def for_eligibility(self) -> "Loss":
+        """A loss that is infinite for the same subsets, and may be quicker to score."""
+        return self
+
     def local_rows(self, subset: Any) -> tuple[Floats, Floats]:
         """Rows of [y, X] to fit by least squares, and any others to judge that fit on. The result
         is the loss, or at least a guide to it for subsets near this one."""

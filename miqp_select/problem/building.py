@@ -160,7 +160,8 @@ def _without_unfittable(
     loss, count = scorer.loss, len(schema.terms)
     if not is_held_out(loss.name) or not count or constraints.total is not None:
         return schema, scorer
-    losses = Scorer(loss, Rules.of(count), None, True).evaluate(np.eye(count, dtype=bool)).losses
+    alone = Scorer(loss.for_eligibility(), Rules.of(count), None, True)
+    losses = alone.evaluate(np.eye(count, dtype=bool)).losses
     varies = np.logical_or.reduceat(~loss.basis.dependencies.constant, loss.basis.starts[:-1])
     if not (terms := np.flatnonzero(np.isinf(losses) & varies & ~schema.ruled_out).tolist()):
         return schema, scorer

@@ -85,7 +85,7 @@ def examine(tree: Tree, node: Node) -> int:
             info.sweeps, before = info.sweeps - 1, short
     if before == 0 and not narrow(tree, node):  # so that the children inherit a new bound
         return CLOSED
-    if info.loaded and band_end(tree, node) < info.high and not is_blind(tree, node):
+    if short < np.inf and band_end(tree, node) < info.high and not is_blind(tree, node):
         return SPLIT
     branching_work = steps_to_close(tree.scratch, node, short) * node_work(info.width)
     if work < branching_work and seam.screen(loss, tree, node):

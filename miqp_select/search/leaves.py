@@ -62,6 +62,7 @@ def leaves_work(tree: Tree, node: Node) -> float:
     return tree.leaf_cost * (in_vectors + subsets(free, terms) * wide / free)
 
 
+@kernel
 def gram_screening_work(loss: Any, tree: Tree, node: Node) -> float:
     """`seam.screening_work`, for `screen_gram`."""
     work, terms = leaves_work(tree, node), leaf_terms(tree, node)
@@ -76,6 +77,12 @@ def screen_gram(tree: Tree, node: Node, first: int, last: int) -> bool:
     """`seam.screen`, for a loss that no subset has below its residual sum of squares on those
     rows of node.data."""
     form_gram(tree, node, first, last)
+    return screen_formed(tree, node)
+
+
+@kernel
+def screen_formed(tree: Tree, node: Node) -> bool:
+    """`seam.screen`, by scratch.gram as `form_gram` leaves it, or any like it below the loss."""
     if node.info.free < node.info.width - 1:
         return screen_groups(tree, node, leaf_terms(tree, node))
     for terms in range(1, leaf_terms(tree, node) + 1):

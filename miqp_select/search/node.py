@@ -61,6 +61,8 @@ INFO = np.dtype(
         ("trouble", "i8"),  # a term that stands in the way of a bound, or -1
         ("sweeps", "i8"),  # rounds of improvement that are left to do before branching
         ("stage", "i8"),  # the loss's own; 0 at the start of a task
+        ("idle_rows", "i8"),  # the last rows and columns of Node.memory, which are not in use
+        ("idle_columns", "i8"),
         ("fragility", "f8"),  # the greatest tolerance / residual of a column when it was included
         ("drift", "f8"),  # relative error allowed for in the bound
         ("noise", "f8"),  # absolute error allowed for
@@ -156,7 +158,9 @@ def push(stack: Node, depth: int) -> None:
     width = node.info.width
     stack.info[depth + 1] = stack.info[depth]
     copy(child.data, node.data, node.info.rows, width, False)
-    copy(child.memory, node.memory, len(node.memory), node.memory.shape[1], False)
+    rows, length = node.memory.shape
+    rows, length = rows - node.info.idle_rows, length - node.info.idle_columns
+    copy(child.memory, node.memory, rows, length, False)
     for i in range(node.multipliers.shape[1]):
         child.multipliers[0, i], child.multipliers[1, i] = (
             node.multipliers[0, i],

@@ -60,13 +60,20 @@ def band_end(tree: Tree, node: Node) -> int:
     return high
 
 
+@small
+def even_price(tree: Tree, node: Node, high: int) -> float:
+    """How much the cutoff falls with each size, from the node's lowest to `high`."""
+    cutoff, low = tree.pool.cutoff, node.info.low
+    slope = (cutoff[low] - cutoff[high]) / (high - low) if high > low else 0.0
+    return slope if _FLAT * cutoff[low] < slope < 1e30 else 0.0
+
+
 @kernel
 def choose_price(tree: Tree, node: Node, high: int) -> float:
     """The t that does most for the sizes from the node's lowest to `high`."""
     cutoff, low, size = tree.pool.cutoff, node.info.low, size_of(tree, node)
     along, curve = moments(node)
-    slope = (cutoff[low] - cutoff[high]) / (high - low) if high > low else 0.0
-    even = math.sqrt(slope) if _FLAT * cutoff[low] < slope < 1e30 else 0.0
+    even = math.sqrt(even_price(tree, node, high))
     if along > 0 and curve > 0:
         least, most = curve + charge(node, low - size), curve + charge(node, high - size)
         return min(max(even, along / most), along / least)
