@@ -1,5 +1,6 @@
 """Good subsets for a solver to start from."""
 
+import heapq
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from miqp_select.terms.names import as_names, find
 
 _PATIENCE = 4  # sizes that forward selection goes past its best
 _BATCH = 24
+_LONG_LIST = 200  # subsets that are wanted
 _POLISH_SECONDS = 0.05  # at most, at one go: moves are slow with factors or folds
 
 
@@ -52,6 +54,34 @@ class WarmStart:
         if not problem.is_path:
             subsets = [problem.forced, subsets[int(np.argmin(keys))]]
         self._offer(np.array(subsets), "stepwise")
+        self._fill_long_list()
+
+    def _fill_long_list(self) -> None:
+        """Spread out from the best subset, best first. A search prunes nothing until its list is
+        full, and would fill it with poor subsets."""
+        run, problem = self.run, self.run.problem
+        quick = problem.loss.prices_moves and not problem.has_groups
+        if run.n_best < _LONG_LIST or not quick or problem.is_path or run.pool.keys[0, 0] == np.inf:
+            return
+        frontier = [(float(run.pool.keys[0, 0]), run.pool.best(0).tobytes())]
+        keys, flips = {frontier[0][1]: frontier[0][0]}, np.eye(problem.n_terms, dtype=bool)
+        self._until, reach = run.seconds + min(run.seconds_left / 4, 1.0), np.inf
+        for _ in range(run.n_best // 6):
+            if not frontier or frontier[0][0] > reach or self._neighbours.stop():
+                break
+            key, packed = heapq.heappop(frontier)
+            reach = min(reach, key * problem.ranking.reach_scale + problem.ranking.reach_shift)
+            subset = np.frombuffer(packed, bool).copy()
+            near = self._neighbours.moves(subset).keys[0]
+            for term in np.argsort(near)[: min(int((near < reach).sum()), 40)].tolist():
+                if (moved := (subset ^ flips[term]).tobytes()) not in keys:
+                    keys[moved] = key = float(near[term])
+                    heapq.heappush(frontier, (key, moved))
+        best = b"".join(sorted(keys, key=keys.__getitem__)[: run.n_best])
+        subsets = np.frombuffer(best, bool).reshape(-1, problem.n_terms)
+        for some in np.split(subsets, range(20 * _BATCH, len(subsets), 20 * _BATCH)):
+            if not run.must_stop:
+                run.offer(some)
 
     def lasso(self) -> None:
         """The best supports on the lasso path, refitted, then the same moves."""

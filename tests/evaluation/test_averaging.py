@@ -216,3 +216,13 @@ def test_probabilities_are_averaged_even_where_some_models_separate(exact, error
     means = expit(X.to_numpy() @ coef.T + intercept) @ weights_of(values)
     assert found.predict(X) == pytest.approx(means, abs=error)
     assert "no finite estimate for rare" in found.notes[-1]
+
+
+@pytest.mark.parametrize("options", [{"n_best": 500}, {"within": 6, "needs": {"x1": "x0"}}])
+def test_a_long_list_from_a_warm_start_is_that_of_enumeration(options):
+    X, y, _ = drawn(1, "plain", p=28, n=60)
+    found, wanted = (
+        ms.best_subset(X, y, k=3, criterion="bic", solver=solver, **options).models
+        for solver in ("native", "enumerate")
+    )
+    assert [model.terms for model in found] == [model.terms for model in wanted]

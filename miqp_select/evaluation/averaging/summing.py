@@ -57,6 +57,7 @@ class Walk(NamedTuple):
     nodes: Ints  # by level, then by _WIDTH and the rest
     fitness: Floats  # by level: no model below has more
     states: Ints  # by level, then by term: what the rules have decided
+    last_ruled: int  # no rule speaks of a term below this level
     subset: Mask
     line: Floats
     score_cost: float
@@ -90,7 +91,10 @@ def _walk(problem: Problem, weighing: Weighing, best: Mask) -> Walk:
     loss, owners, width = problem.loss, problem.owners, len(problem.owners) + 1
     # Strong terms are decided first, since most models without one are negligible.
     strength = np.bincount(owners, np.abs(problem.evaluate(best[None]).fits[0, 1:-1]))
-    order = np.argsort(strength[owners], kind="stable")
+    # Then come those that cost more to decide, since each level has twice the nodes of the last.
+    ruled = np.full(problem.n_terms, len(problem.scorer.rules.budgets) > 0)
+    ruled[[term for given, one_of in problem.clauses for term in given + one_of]] = True
+    order = np.lexsort((problem.field.widths[owners], ruled[owners], strength[owners]))
     columns, terms = np.append(0, order + 1), np.concatenate([[-1], owners[order], [-1]])
     independent = problem.rank == len(owners) and problem.constraints.total is None
     prior = weighing.prior if independent else np.maximum.accumulate(weighing.prior)
@@ -116,6 +120,7 @@ def _walk(problem: Problem, weighing: Weighing, best: Mask) -> Walk:
         nodes,
         np.full(width, fitness(weighing, factors[-1, 0, 0] if factored else loss.least)),
         np.zeros((width, problem.n_terms), np.int64),
+        1 + int(np.append(ruled[owners[order]], True).argmax()),
         np.zeros(problem.n_terms, bool),
         np.zeros(width),
         cost_of_score(problem, (best[owners].sum() + min(width / 2, weighing.max_terms)) / 2),
@@ -180,9 +185,11 @@ def _sum_all(
         if not opens and included != subset[term]:
             continue
         subset[term] = included
-        budget -= _NODE + ruled * len(subset) + (factored and not included) * level**2 / 2
-        if ruled and not _follow_rules(own, own_rules, own_bench, level, included):
-            continue
+        budget -= _NODE + (factored and not included) * level**2 / 2
+        if level >= walk.last_ruled:
+            budget -= _NODE + len(subset)
+            if not _follow_rules(own, own_rules, own_bench, level, included):
+                continue
         if not _decide(walk, weighing, space, rules, level, included, opens):
             continue
         room = weighing.max_terms - nodes[child, _COUNT]
