@@ -18,6 +18,7 @@ from miqp_select.options import Options
 ROOT = Path(miqp_select.__file__).parent
 OWN = "best_subset best_subset_path best_subset_cv compare selection_stability split_inference"
 FUNCTIONS = [getattr(miqp_select, name) for name in [*OWN.split(), "build_model", "solve_model"]]
+FUNCTIONS += [miqp_select.average_models]
 FUNCTIONS += [getattr(rivals, name) for name in rivals.__all__ if name.islower()]
 EVERY_OPTION = list(inspect.signature(best_subset).parameters)[2:]
 

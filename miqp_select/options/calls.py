@@ -50,7 +50,7 @@ class Call(Record):
 
     @classmethod
     def refuse(cls, function: str, name: str, value: Any) -> None:
-        shared = EveryOption.declared.get(name)
+        shared = BestSubset.declared.get(name)
         if shared and is_plain(value) and value == shared.default:
             return  # as good as left out
         size = {"k": "max_k", "max_k": "k"}.get(name, "")
