@@ -9,6 +9,7 @@ nav:
   - tutorial.md
   - Choosing a model:
       - objectives.md
+      - families.md
       - terms.md
       - constraints.md
       - guarantees.md

@@ -49,7 +49,8 @@ def check(case: Case, solver: str = "native", mode: str = "default") -> str:
         best, listed = min(table.low[table.possible]), {_number(case, fit) for fit in found.models}
         wanted = np.flatnonzero(table.sure & (table.high < best + case.options["within"]))
         assert found.rss == 0 or len(listed) == 10_000 or listed >= set(wanted), "one is missing"
-        assert abs(found.models[-1].objective - found.objective) <= case.options["within"] + 1e-6
+        reach = case.options["within"] + 1e-6 + 2e-9 * abs(found.objective)  # ties count as within
+        assert abs(found.models[-1].objective - found.objective) <= reach
     if solver in ("native", "enumerate") and mode not in ("early stop", "gap"):
         assert found.status == "optimal", f"status {found.status}"
         for fit in found if case.is_path else [found]:

@@ -110,7 +110,8 @@ def exhaust(case: Case, tolerance: float) -> Table:
             subsets = np.flatnonzero(np.arange(2**count) >> term & 1)
             others = subsets ^ 1 << term
             sure[subsets] &= ~(values[others] < values[subsets] + 100 * errors[subsets])
-    low, high = np.maximum(values - errors, 0), values + errors
+    # Newton's method may stall a little above an infimum of 0.
+    low, high = np.where(values > 1e-7, np.maximum(values - errors, 0), 0), values + errors
     if case.objective != "rss":
         scales = model.dispersions(data)
         penalty = _penalty(case, data, ranks + data.intercept + (model.family == "quasipoisson"))

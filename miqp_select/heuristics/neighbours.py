@@ -12,7 +12,7 @@ from miqp_select.problem import Problem
 from miqp_select.search.group_tableau import estimate_moves
 from miqp_select.search.tableau import Tableau, price_moves
 
-_SHORTLIST = 8  # eligible moves to fit, of those that reach one size
+_MOST_TRIED = 160  # moves that reach one size, to find enough that are eligible
 _BATCH_SECONDS = 0.02
 
 
@@ -91,7 +91,7 @@ class Neighbours:
                 near = (
                     self.problem.loss.prices_moves and not self.problem.constraints.on_coefficients
                 )
-                wanted, order = 1 if near else _SHORTLIST, order[: 20 * _SHORTLIST]
+                wanted, order = 1 if near else self.problem.loss.shortlist, order[:_MOST_TRIED]
             while len(order) and wanted > 0 and not self.stop():
                 some, order = np.split(order, [int(min(self._batch, 2 * wanted - 1))])
                 began, places = clock(), (rows[some], flips[some])

@@ -35,11 +35,11 @@ from miqp_select.search.seam import score_all
 from miqp_select.search.tilting import TILTED
 
 _BLOCK = 4096  # rows at a time, so that X is not copied again
-TUNING = np.array([0.85, 4, 1.0, 0.0, 1, 0.98, 2])
 
 
 class Deviance(Loss):
     keeps_memory = sums_in_box = True
+    shortlist = 2
 
     def __init__(
         self, name: str, basis: Basis, design: Design, settings: Settings, holds: bool
@@ -51,6 +51,7 @@ class Deviance(Loss):
         self._rows, self._scaling = scaled_rows(sample, basis, self.family)
         self.unit, self.floor = self._scaling.unit, self._rows.floor
         self.bench_rows = width = int(basis.starts[-1])
+        self.least_budget = 60 * minorant.pass_work(self._rows.length, width)
         self.memory = minorant.memory_shape(width, self._rows.end)
         y, n = sample.y, basis.criteria.n
         informative = self.family != "binomial" or bool(((y > 0) & (y < 1)).any())
@@ -91,7 +92,6 @@ class Deviance(Loss):
             simd.zeros(width * searching, width),
             ones,
             simd.zeros(side, width + 2),
-            TUNING,
         )
 
     def fit(self, columns: Mask) -> Floats:

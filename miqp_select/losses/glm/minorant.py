@@ -46,7 +46,7 @@ from miqp_select.losses.glm.triangle import (
     solve,
 )
 from miqp_select.losses.least_squares.residual_bound import load_rows
-from miqp_select.numerics.compiling import kernel, small
+from miqp_select.numerics.compiling import folded, kernel, small
 from miqp_select.numerics.dense import clear_row, multiply, set_row
 from miqp_select.numerics.simd import (
     LANES,
@@ -59,7 +59,6 @@ from miqp_select.numerics.simd import (
     store,
 )
 from miqp_select.numerics.simd import where_positive as where
-from miqp_select.search.descent import node_work, steps_to_close
 from miqp_select.search.leaves import leaf_terms, subsets
 from miqp_select.search.node import COLUMN, FIT, SLOT, STATE, TERM, TILT, WEIGHT, Node
 from miqp_select.search.pool import NO_CUTOFF
@@ -86,6 +85,9 @@ FACTS = 3
 _GUESSES, _GROWTH = 12, 1.5
 _LONGEST_MOVE = 2.0  # of a centre, at one refresh
 _MUCH_LEFT_OUT = 0.1
+_EASED = 0.9  # the share of the tilt that gives the shortest intervals
+_LEAST_GAIN = 0.15  # of the shortfall since the last refresh, for another to be worth making
+_SWEEPS = 4  # of the tilt, after a refresh
 
 
 def memory_shape(width: int, rows: int) -> tuple[int, int]:
@@ -95,20 +97,21 @@ def memory_shape(width: int, rows: int) -> tuple[int, int]:
 
 def load_minorant(loss: Likelihood, tree: Tree, node: Node) -> bool:
     facts, info, columns = node.memory[FACTS], node.info, node.info.width + node.info.rank
-    viable = True
-    if facts[DUE] and info.loaded:
+    viable, refreshing = True, facts[DUE] > 0 and info.loaded > 0
+    if refreshing:
         viable = refresh(loss, tree, node)
     elif (
-        (not facts[HEIGHT] or (facts[LEFT_OUT] > _MUCH_LEFT_OUT and info.stale))
+        (not facts[HEIGHT] or (facts[LEFT_OUT] > _MUCH_LEFT_OUT and info.stale and info.loaded))
         and facts[GUESSED] != columns
         and worth_guessing(loss, tree, node)
     ):
         facts[GUESSED] = columns
         guess(loss, tree, node)
     facts[DUE] = 0.0
-    if viable and info.stale and facts[HEIGHT]:
+    if viable and (refreshing or info.stale) and facts[HEIGHT]:
         included, _, count = list_columns(loss, tree, node)
-        recall(loss, node, count)
+        if not refreshing:
+            recall(loss, node, count)
         load_triangle(loss, tree, node, included, count)
     tree.scratch.tally[0].work += loss.triangle.work[0] + node.memory.size / 8
     loss.triangle.work[0] = 0.0
@@ -119,12 +122,11 @@ def improve_minorant(loss: Likelihood, tree: Tree, node: Node, short: float, bef
     """Tilt while that pays, and then ask for a refresh if it would."""
     if improve_tilt(loss, tree, node, short, before):
         return True
-    facts, info, tuning = node.memory[FACTS], node.info, loss.tuning
-    columns = info.width + info.rank
-    changed = short < tuning[0] * facts[SHORT] or columns <= facts[COLUMNS] - tuning[1]
-    steps = steps_to_close(tree.scratch, node, short)
-    branching = tuning[2] * 2.0**steps * node_work(info.width) * tree.leaf_cost
-    if not changed or branching < 3 * pass_work(loss, columns):
+    facts, info = node.memory[FACTS], node.info
+    # The further a node is from closing, the more nodes share in even a small gain.
+    columns, prices = info.width + info.rank, short / info.price**2 if info.price > 0 else 0.0
+    gained = max(_LEAST_GAIN / (1 + prices / 3), 0.005)
+    if not (short < (1 - gained) * facts[SHORT] or columns < facts[COLUMNS]):
         return False
     facts[DUE], facts[SHORT], facts[COLUMNS] = 1.0, short, columns
     return True
@@ -139,11 +141,11 @@ def included_loss(loss: Likelihood, tree: Tree, node: Node) -> float:
 
 
 @small
-def pass_work(loss: Likelihood, columns: int) -> float:
-    return (loss.rows.length + 4 * columns) * (columns * (0.04 * columns + 1) + 10)
+def pass_work(rows: int, columns: int) -> float:
+    return (rows + 4 * columns) * (columns * (0.04 * columns + 1) + 10)
 
 
-@small
+@folded
 def worth_guessing(loss: Likelihood, tree: Tree, node: Node) -> bool:
     """Not if fitting the subsets is quicker, or if some size has no cutoff as yet."""
     info, terms = node.info, leaf_terms(tree, node)
@@ -151,7 +153,9 @@ def worth_guessing(loss: Likelihood, tree: Tree, node: Node) -> bool:
         return False
     # After a failure, each attempt has only the subsets of one branch to pay for it.
     fits = subsets(info.free, terms - (node.memory[FACTS, GUESSED] > 0)) * tree.leaf_cost
-    return fits * pass_work(loss, info.rank + terms) > 3 * pass_work(loss, info.rank + info.width)
+    return fits * pass_work(loss.rows.length, info.rank + terms) > 3 * pass_work(
+        loss.rows.length, info.rank + info.width
+    )
 
 
 @small
@@ -214,7 +218,7 @@ def recall(loss: Likelihood, node: Node, count: int) -> None:
     triangle.upper[count, count] += memory[FACTS, CONSTANT]
 
 
-@kernel
+@folded
 def load_triangle(loss: Likelihood, tree: Tree, node: Node, included: int, count: int) -> None:
     """The rows past the included columns' are a least-squares problem in the free ones."""
     triangle, slots, least = loss.triangle, loss.slots, loss.triangle.upper[count, count]
@@ -228,8 +232,8 @@ def load_triangle(loss: Likelihood, tree: Tree, node: Node, included: int, count
 
 
 @kernel
-def add_tilt(loss: Likelihood, tree: Tree, node: Node, first: int, count: int, t: float) -> bool:
-    """Tilt the triangle as in search.tilt. False, and spoilt, if it is then not convex."""
+def add_tilt(loss: Likelihood, node: Node, first: int, count: int, t: float, share: float) -> bool:
+    """Add that share of the tilt, as in search.tilt. False, and spoilt, if that is not convex."""
     triangle, gram, index = loss.triangle, loss.slots, node.index
     upper, least = triangle.upper, triangle.upper[count, count]
     multiply(gram, upper, upper, first, count, count + 1, False)
@@ -240,11 +244,12 @@ def add_tilt(loss: Likelihood, tree: Tree, node: Node, first: int, count: int, t
     grouped = node.info.free < node.info.width - 1
     for i in range(first, count):
         slot = index[SLOT, triangle.columns[i]]
-        upper[i, count] -= t * node.lines[WEIGHT, slot] * node.lines[TILT, slot]
+        tilt = share * node.lines[TILT, slot]
+        upper[i, count] -= t * node.lines[WEIGHT, slot] * tilt
         for j in range(i, count if grouped else i + 1):
             other = index[SLOT, triangle.columns[j]]
             if index[TERM, other] == index[TERM, slot]:
-                upper[i, j] -= node.lines[TILT, slot] * node.lines[TILT, other]
+                upper[i, j] -= tilt * share * node.lines[TILT, other]
         triangle.lines[NORM, i] += 1e-300  # a tilted column is never taken for zeros
     convex = cholesky(triangle, first, count, 0.0)
     upper[count, count] += least
@@ -274,14 +279,14 @@ def imply_intervals(loss: Likelihood, node: Node, count: int, slack: float) -> N
         store(lines, (TARGET, i), load(lines, (TARGET, i)) + load(rows.given, (OFFSET, i)))
 
 
-@small
+@folded
 def refresh(loss: Likelihood, tree: Tree, node: Node) -> bool:
     """False if no subset under the node can win."""
     rows, lines, memory, triangle = loss.rows, loss.lines, node.memory, loss.triangle
     included, untilted, count = list_columns(loss, tree, node)
     t = node.info.price
     recall(loss, node, count)
-    if add_tilt(loss, tree, node, untilted, count, t):
+    if add_tilt(loss, node, untilted, count, t, _EASED):
         tune_limits(tree.box, loss, included, count)
         slack = target(tree, node, t) - triangle.upper[count, count]
         if slack <= 0:
@@ -295,30 +300,25 @@ def refresh(loss: Likelihood, tree: Tree, node: Node) -> bool:
                 return False
             store(memory, (LOW, i), low)
             store(memory, (HIGH, i), high)
-            centre = load(memory, (CENTRE, i))
-            store(memory, (CENTRE, i), centre + loss.tuning[3] * (middle - centre))
     clear_row(loss.places, MULTIPLIER, count)
-    for _ in range(int(loss.tuning[4])):
-        set_minorant(loss, node, count, False)
-        if add_tilt(loss, tree, node, untilted, count, t):
-            tune_limits(tree.box, loss, included, count)
-            solve(triangle, count)
-            combine(triangle, rows.data, lines, CHANGE, rows.end, count)
-            for i in range(0, rows.end, LANES):
-                centre = load(memory, (CENTRE, i))
-                move = load(lines, (CHANGE, i)) + load(rows.given, (OFFSET, i)) - centre
-                move = lesser(greater(move, -_LONGEST_MOVE), spread(_LONGEST_MOVE))
-                store(memory, (CENTRE, i), centre + move)
+    set_minorant(loss, node, count, False)
+    if add_tilt(loss, node, untilted, count, t, 1.0):
+        tune_limits(tree.box, loss, included, count)
+        solve(triangle, count)
+        combine(triangle, rows.data, lines, CHANGE, rows.end, count)
+        for i in range(0, rows.end, LANES):
+            centre = load(memory, (CENTRE, i))
+            move = load(lines, (CHANGE, i)) + load(rows.given, (OFFSET, i)) - centre
+            move = lesser(greater(move, -_LONGEST_MOVE), spread(_LONGEST_MOVE))
+            store(memory, (CENTRE, i), centre + move)
     set_minorant(loss, node, count, True)
     add_limits(tree.box, loss, included, count)
     remember(loss, node, count)
-    set_row(node.lines, TILT, node.lines, TILT, loss.tuning[5], node.info.width)
-    load_triangle(loss, tree, node, included, count)
-    node.info.sweeps = int(loss.tuning[6])
+    node.info.sweeps = _SWEEPS
     return True
 
 
-@small
+@folded
 def guess(loss: Likelihood, tree: Tree, node: Node) -> None:
     """Find first intervals, and their minorant. If there are none, the node has no bound."""
     rows, lines, memory, triangle = loss.rows, loss.lines, node.memory, loss.triangle
@@ -348,7 +348,7 @@ def guess(loss: Likelihood, tree: Tree, node: Node) -> None:
             return
 
 
-@small
+@folded
 def grow_guesses(loss: Any, memory: Floats) -> bool:
     """Grow the radii in CHANGE. True if none needed to: the intervals are then those implied."""
     lines, inside = loss.lines, True

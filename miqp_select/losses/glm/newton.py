@@ -19,7 +19,7 @@ from miqp_select.losses.glm.triangle import (
     factor,
     solve,
 )
-from miqp_select.numerics.compiling import kernel, operation, provide, small
+from miqp_select.numerics.compiling import folded, kernel, operation, provide, small
 from miqp_select.numerics.dense import add_row, clear_row, set_row
 from miqp_select.numerics.simd import LANES, greater, load, spread, total
 from miqp_select.search.box import Box, fit_within, has_term_at_zero, start_inside
@@ -45,7 +45,6 @@ class Likelihood(NamedTuple):
     recalled: Floats  # the rest are for minorant.py
     recalled_lines: Floats
     slots: Floats
-    tuning: Floats
 
 
 def score(
@@ -122,7 +121,7 @@ def longest_change(rows: Rows, lines: Floats) -> float:
     return math.sqrt(total(squares))
 
 
-@small
+@folded
 def search_line(
     loss: Likelihood, value: float, gain: float, longest: float, most: float
 ) -> tuple[float, float]:

@@ -49,6 +49,7 @@ class _Driver:
         self.running: dict[Future[Report], list[Subtree]] = {}
         self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
         self.goes_on, self.pace = True, _FULL_BUDGET / _LOCAL_SECONDS  # a worker's work in a second
+        self.least_budget = min(run.problem.loss.least_budget, _FULL_BUDGET)
         path = run.settings.search.checkpoint
         if path is not None and os.path.exists(path):
             self.waiting = checkpoint.resume(path, run)
@@ -63,7 +64,7 @@ class _Driver:
         settings = self.run.settings
         while self.goes_on:
             batch, self.waiting = self.waiting, []
-            budget = min(max(_FIRST_BUDGET, 2 * self.work), _FULL_BUDGET)
+            budget = min(max(_FIRST_BUDGET, self.least_budget, 2 * self.work), _FULL_BUDGET)
             report = explore(self.instance, batch, self.run.pool, budget)
             self.waiting = report.open
             self.absorb(report)
@@ -102,6 +103,7 @@ class _Driver:
     def deal(self, workers: int) -> tuple[list[Subtree], float, int]:
         """A worker's subtrees, its budget, and into how many pieces it splits what is left."""
         least = self.pace * min(_SECONDS_EACH * (len(self.running) + 1), _MOST_SECONDS)
+        least = max(least, self.least_budget)
         if len(self.waiting) < 2 * workers:
             # A short turn on the shallowest subtree splits it, so that no worker runs dry.
             return [self.waiting.pop(0)], least, min(_PIECES, 2 * workers)

@@ -17,7 +17,7 @@ from miqp_select.search.tree import Tree
 
 LEAF_COST = 1.0  # tests raise it, to make small problems exercise the bounds
 KEPT_LINES = slice(layout.TILT, layout.LINES)
-_STACK_BYTES = 48 * 2**20
+_STACK_BYTES, _KEPT_BYTES = 48 * 2**20, 8 * 2**20
 _SWEEPS_AT_ROOT, _SWEEPS_TO_RESUME = 60, 1
 
 
@@ -114,7 +114,10 @@ def _allocate(instance: Instance, budget: float) -> layout.Node:
     tracked = 0 if bounds is None else loss.basis.rank + 1
     multipliers = max(width, len(rules.budgets)) * (bounds is not None or len(rules.budgets) > 0)
     floats = (width + 16) * (width + len(loss.space.data) + tracked + 64) + rows * length
-    depth = max(min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4), 3)
+    depth = min(_STACK_BYTES // (8 * floats), ranking.max_terms + 4)
+    if loss.keeps_memory:  # a full stack then loses nothing but a little time
+        depth = min(depth, _KEPT_BYTES // (8 * rows * length))
+    depth = max(depth, 3)
     depth = int(min(depth, 3 + budget / (20 * floats)))  # clearing it must not outlast a short turn
     return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
 
