@@ -33,7 +33,9 @@ SPLITS = True  # tests turn it off, so that HiGHS branches alone
 _BAND = 0.7  # a model's cutoffs are at least this share of its largest, which keeps the tolerance
 _TICK = 0.2  # seconds between reports
 _TIE_TASKS = 50  # for choosing among ties, once the proof is complete
-_PATIENCE_CYCLES = 3e10  # with no time limit, for splitting on data that HiGHS cannot be given
+# With no time limit, on data that HiGHS cannot be given: how long to go on splitting, in rough
+# processor cycles, and the gap at which to give up then.
+_PATIENCE_CYCLES, _HOPELESS_GAP = 3e10, 0.1
 # These affect only speed, and who does the work. Effort is in nodes of a small model. HiGHS is
 # allowed some outright, and as much again as the native bound spends on the rest of the problem.
 _ALLOWANCE, _CYCLES_PER_EFFORT = 4000.0, 1e6
@@ -115,7 +117,8 @@ class _Sharing:
                 or run.should_stop()
             ):
                 return
-            if self.cause and self.cycles > _PATIENCE_CYCLES and run.seconds_left == np.inf:
+            tired = self.cause and self.cycles > _PATIENCE_CYCLES and run.seconds_left == np.inf
+            if tired and run.history[-1].gap > _HOPELESS_GAP:
                 return
             ties += run.is_proven()
             self.starts.improve(min(0.05 * (run.seconds - self.polished_at), 0.1))
@@ -188,7 +191,7 @@ class _Sharing:
         columns = int(self.run.problem.field.widths[free].sum())
         self.most_columns = min(self.most_columns, 2 * columns // 3)
         self.waiting += [decided(task.subtree, int(free[0]), choice) for choice in (OUT, IN)]
-        self.cycles += _PATIENCE_CYCLES / 2000
+        self.cycles += 10 * _CYCLES_PER_EFFORT  # so that refusals alone, too, end in giving up
 
     def search_thoroughly(self) -> None:
         """There may be no proof, so look for the best subset in a way that no clock affects."""
@@ -237,7 +240,7 @@ class _Sharing:
             "bounded": _count(self.bounded, "node"),
         }
         run.notes.append(say(template, name=name, **counts))
-        if self.cause is not None and not run.is_proven():
+        if self.cause is not None and (run.bounds < run.pool.cutoff).any() and not run.is_proven():
             template = "A MIP solver's bound is no proof here, since {cause}. Use {solver=}."
             other = "enumerate" if isinstance(run.problem, WithRows) else "native"
             run.notes.append(say(template, cause=str(self.cause), solver=other))
