@@ -54,7 +54,8 @@ def solve_model(call: calls.SolveModel) -> Result:
     began, model = clock(), call.model
     origin = getattr(model, "origin", None)
     if not isinstance(origin, Origin):
-        raise InputError("solve_model takes a model that build_model returned, or a clone of one.")
+        template = "{solve_model()} takes a model that {build_model()} returned, or a clone of one."
+        raise InputError(say(template))
     given = {name: value for name, value in vars(call).items() if name != "model"}
     settings = origin.settings.but(**given)
     problem = origin.problem(model, settings)

@@ -97,10 +97,11 @@ class Origin:
         parts = {part.name: part for part in _parts(model)}
         for name, text in self.parts.items():
             if name not in parts or _text(parts[name]) != text:
-                raise InputError(
-                    f"{name} was changed or switched off, but solve_model only takes added "
+                template = (
+                    "{name} was changed or switched off, but {solve_model()} only takes added "
                     "constraints. Build the model anew, or solve it with a Pyomo solver directly."
                 )
+                raise InputError(say(template, name=name))
         for name, part in parts.items():
             if name not in self.parts:
                 if part.ctype is pyo.Objective:

@@ -158,6 +158,9 @@ class _Cplex(_Quadratic):
             status, known = solution.get_status(), solution.status
             if solution.is_primal_feasible():
                 subsets.append(np.array(solution.get_values(names)) > 0.5)
+            aborted = status in (known.MIP_abort_feasible, known.MIP_abort_infeasible)
+            if aborted and not self.run.must_stop:  # CPLEX takes Ctrl-C for itself while it solves
+                self.run.stopped = Status.INTERRUPTED
             infeasible = status in (known.MIP_infeasible, known.MIP_infeasible_or_unbounded)
             bound = np.inf if infeasible else -np.inf
             if status in (known.MIP_optimal, known.optimal_tolerance):

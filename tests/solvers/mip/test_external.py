@@ -38,12 +38,14 @@ def test_each_solver_proves_the_optimum(make_data, name, options):
 @pytest.mark.parametrize("name", ["gurobi", "cplex"], indirect=True)
 @pytest.mark.parametrize("how", ["time_limit", "interrupted"])
 def test_a_stop_keeps_the_solvers_best_subset(make_data, name, how):
+    presses = [signal.SIGINT] * (how == "interrupted")  # once, since CPLEX can swallow it
+
     def callback(state):
-        if how == "interrupted" and state.nodes:
-            signal.raise_signal(signal.SIGINT)
+        if state.nodes and presses:
+            signal.raise_signal(presses.pop())
 
     X, y = make_data(n=60, p=55, noise=5, shared=3)
-    options = {"time_limit": 1.0 if how == "time_limit" else None, "callback": callback}
+    options = {"time_limit": 1.0 if how == "time_limit" else 60, "callback": callback}
     with pytest.warns(NotProvenWarning):
         fit = best_subset(X, y, k=20, solver=name, start=[], **options)
     assert fit.status == how
