@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
-from scipy.linalg import block_diag
 
 from miqp_select.arrays import Mask
 from miqp_select.design import Design, Rule, Schema
@@ -44,10 +43,15 @@ class Origin:
 
     def problem(self, model: Any, settings: Settings) -> Problem:
         """The problem with the additions. It is a WithRows if the kernels cannot take them all."""
-        schema, constraints = self.design.schema, read_constraints(self.design, settings)
+        constraints = replace(read_constraints(self.design, settings), given=True)
         rows = self._rows(model)
-        constraints, rest = _absorbed(schema, replace(constraints, given=True), rows)
-        problem = build_problem(self.design, settings, constraints=constraints)
+        on_coefficients = np.count_nonzero(rows.coefs, axis=1) > 0
+        schema, constraints = _with_choices(
+            self.design.schema, constraints, rows.take(~on_coefficients)
+        )
+        constraints, rest = _with_limits(schema, constraints, rows.take(on_coefficients))
+        design = replace(self.design, schema=schema)
+        problem = build_problem(design, settings, constraints=constraints)
         if len(rest.limits):
             if problem.loss.name in ("press", "kfold"):
                 template = (
@@ -123,11 +127,9 @@ class Origin:
                 yield f"The bound on {variable.name}", variable.lb, variable, variable.ub
 
 
-def _absorbed(schema: Schema, constraints: Constraints, rows: Rows) -> tuple[Constraints, Rows]:
-    """Rules, budgets, bounds and a total from the rows that are such, and the other rows."""
-    on_coefficients = np.count_nonzero(rows.coefs, axis=1) > 0
-    constraints = _with_choices(constraints, rows.take(~on_coefficients))
-    rows, count = rows.take(on_coefficients), len(schema.terms)
+def _with_limits(schema: Schema, constraints: Constraints, rows: Rows) -> tuple[Constraints, Rows]:
+    """Bounds and a total from the rows on coefficients that are such, and the other rows."""
+    count = len(schema.terms)
     owners = np.repeat(np.arange(count), [len(term.columns) for term in schema.terms])
     columns = np.abs(rows.coefs).argmax(axis=1)
     each = np.arange(len(columns))
@@ -157,25 +159,26 @@ def _absorbed(schema: Schema, constraints: Constraints, rows: Rows) -> tuple[Con
     return constraints, rows.take(~taken)
 
 
-def _with_choices(constraints: Constraints, rows: Rows) -> Constraints:
+def _with_choices(
+    schema: Schema, constraints: Constraints, rows: Rows
+) -> tuple[Schema, Constraints]:
     """A row in z alone is a budget, unless only one choice of its terms breaks it: then it is a
     rule, which the search follows further."""
     sizes, over = np.abs(rows.terms), rows.terms.clip(min=0).sum(axis=1) - rows.limits
     binds = over > _ROUNDING * np.abs(rows.limits)
     is_rule = binds & sizes.any(axis=1) & (over <= np.where(sizes, sizes, np.inf).min(axis=1))
     rules = [Rule(_marked(row > 0), _marked(row < 0)) for row in rows.terms[is_rule]]
-    constraints = replace(
+    needs = [rule for rule in rules if rule.given and rule.one_of]
+    spending = constraints.spending
+    if len((rest := rows.take(binds & ~is_rule)).limits):
+        items = np.eye(len(schema.terms), dtype=bool)
+        spending = Spending.joined(spending, items, rest.terms, rest.limits)
+    return replace(schema, rules=(*schema.rules, *needs)), replace(
         constraints,
-        required=(*constraints.required, *(rule for rule in rules if rule.one_of)),
+        required=(*constraints.required, *(rule for rule in rules if not rule.given)),
         conflicts=(*constraints.conflicts, *(rule for rule in rules if not rule.one_of)),
+        spending=spending,
     )
-    if not len((rest := rows.take(binds & ~is_rule)).limits):
-        return constraints
-    members, costs, budgets = np.eye(sizes.shape[1], dtype=bool), rest.terms, rest.limits
-    if (given := constraints.spending) is not None:
-        members, costs = np.vstack([given.members, members]), block_diag(given.costs, costs)
-        budgets = np.append(given.budgets, budgets)
-    return replace(constraints, spending=Spending(members, costs, budgets))
 
 
 def _marked(terms: Mask) -> tuple[int, ...]:

@@ -68,7 +68,7 @@ def within_budgets(problem: Problem, state: Ints, model: Any, z: list[Any]) -> I
     cannot be afforded is barred by a row of its own, so that its cost dwarfs no others."""
     if problem.constraints.spending is None:
         return
-    members, rules = problem.constraints.spending.members, problem.scorer.rules
+    members, all_costs, budgets = problem.constraints.spending
     paid, members = members[:, state == IN].any(axis=1), members & (state == FREE)
     items = np.flatnonzero(members.any(axis=1) & ~paid).tolist()
     model.paid = pyo.Var([i for i in items if members[i].sum() > 1], domain=pyo.UnitInterval)
@@ -77,8 +77,9 @@ def within_budgets(problem: Problem, state: Ints, model: Any, z: list[Any]) -> I
         yield from (term <= variable for term in terms)
         yield variable <= sum(terms)
     used = [model.paid[i] if i in model.paid else z[members[i].argmax()] for i in items]
-    lefts = rules.budgets - rules.costs @ paid
-    for costs, left in zip(rules.costs[:, items], lefts, strict=True):
+    # The kernels' budgets start with these, and have their allowance for rounding.
+    lefts = problem.scorer.rules.budgets[: len(budgets)] - all_costs @ paid
+    for costs, left in zip(all_costs[:, items], lefts, strict=True):
         barred = costs > max(left - costs.clip(max=0).sum(), 0.0)
         yield from at_most(barred.astype(float), used, 0.0)
         costs, left = tightened(costs * ~barred, left)

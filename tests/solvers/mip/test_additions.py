@@ -15,6 +15,8 @@ from miqp_select.solvers.mip.linear_rows import least_squares_within
 # Each gives expressions that must be at most 0, from lists of the z and the coefficients.
 NATIVE = {
     "needs": lambda z, b: [z[0] - z[4]],
+    "needs one of two": lambda z, b: [z[3] - z[2] - z[4], z[2] + z[4] - 2 * z[3]],
+    "an unused term's rule": lambda z, b: [z[2] - z[3] - z[4], z[3] + z[4]],
     "forced, and not both": lambda z, b: [1 - z[4], 2 * z[0] + 3 * z[1] - 4],
     "at least two": lambda z, b: [2 - z[2] - z[3] - z[4]],
     "a huge rebate": lambda z, b: [z[0] + z[1] + z[2] - 1e9 * z[4] - 1],
