@@ -26,7 +26,16 @@ BOUNDS = {
     "own fit": {"validation": 25, "k": 2},
     "own fit, with intervals": {"validation": 25, "coef_bounds": (-0.1, 0.4)},
     "press": {"criterion": "press"},
+    "press, with a ridge": {"criterion": "press", "ridge": 30, "k": 6},
+    "press, with intervals": {"criterion": "press", "coef_bounds": (-0.3, 0.9)},
     "kfold": {"criterion": "kfold", "folds": 4},
+    "kfold, with groups": {"criterion": "kfold", "folds": 3, "groups": [[0, 1, 2], [5, 6]]},
+    "kfold, with a total": {"criterion": "kfold", "folds": 5, "coef_sum": 3, "signs": SIGNS},
+    "kfold, with a budget": {
+        "criterion": "kfold",
+        "costs": [1 + j % 4 for j in range(P)],
+        "budget": 8,
+    },
 }
 
 

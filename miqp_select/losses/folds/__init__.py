@@ -1,9 +1,10 @@
 """Cross-validated error: PRESS, which leaves out one row at a time, and K-fold error.
 
-leave_out    the error of one subset
-charges      a quadratic below the error of every subset under a node
-relaxation   its least value, raised by multipliers
-bounding     the operations of the seam
+leave_out          the error of one subset
+charges            a quadratic below the error of every subset under a node
+relaxation         its least value, raised by multipliers
+constraint_prices  how that learns of the constraints
+bounding           the operations of the seam
 """
 
 import copy

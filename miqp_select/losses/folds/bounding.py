@@ -12,6 +12,7 @@ import numpy as np
 
 from miqp_select.arrays import Floats, Mask
 from miqp_select.losses.folds.charges import INFLATION, XX, Charges, build
+from miqp_select.losses.folds.constraint_prices import price_constraints
 from miqp_select.losses.folds.leave_out import Folds, fold_loss
 from miqp_select.losses.folds.relaxation import (
     HOLD,
@@ -144,6 +145,7 @@ def can_fit_included(loss: Validator, tree: Tree) -> bool:
 def _shortfall(loss: Validator, tree: Tree, node: Node) -> float:
     if node.info.stage == _BY_RESIDUALS:
         return tilted_shortfall(loss, tree, node)
+    price_constraints(tree.box, loss.relaxation, tree, node)
     short = bound_sizes(loss.relaxation, tree, node, node.info.high)
     if short == np.inf:
         node.info.stale, node.info.drift = True, np.inf

@@ -124,10 +124,11 @@ def build(folds: Folds, room: Charges, tree: Tree, node: Node, charged: bool) ->
     for part in range(XX, ZZ + 1):
         clear(squares[part], free, free)
     clear_row(room.lines, _LINEAR, free)
+    most = most_growth(error, 1e-6)  # which the drift allows for
     if len(folds.leverage):
-        growth, strained = add_rows(folds, room, mixed, free, width, most_growth(error), charged)
+        growth, strained = add_rows(folds, room, mixed, free, width, most, charged)
     else:
-        growth, strained = add_folds(folds, room, mixed, free, width, most_growth(error), charged)
+        growth, strained = add_folds(folds, room, mixed, free, width, most, charged)
     if charged and space.fit_rows > space.factor_rows:
         add_ridge(room, tree, free)
     # A search that is handed back loses its quadratic, so one build must not use up its budget.

@@ -66,9 +66,9 @@ def set_frame(folds: Folds, space: Space, bench: Bench, first: int, width: int) 
 
 
 @small
-def most_growth(error: float) -> float:
+def most_growth(error: float, allowed: float) -> float:
     """I - Q'Q is formed by subtraction, so its inverse may magnify errors only this much."""
-    return min(max(1e-10 / error, 4.0), 1e4)
+    return min(max(allowed / error, 4.0), 1e4)
 
 
 @kernel
@@ -167,7 +167,7 @@ def fold_loss(folds: Folds, space: Space, subset: Mask, bench: Bench) -> float:
     width, loss, top, count = 1, 0.0, 0, len(folds.starts) - 1
     for term in range(len(subset)):
         width += subset[term] * (space.starts[term + 1] - space.starts[term])
-    most = most_growth(set_frame(folds, space, bench, 1, width))
+    most = most_growth(set_frame(folds, space, bench, 1, width), 1e-10)
     for fold in range(count):
         if len(folds.leverage):
             if fold % BLOCK == 0:

@@ -18,7 +18,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.losses.folds.charges import CHANCE, COVARIANCE, XX, ZX, ZZ
 from miqp_select.numerics import simd
-from miqp_select.numerics.compiling import folded, kernel, operation, provide, small
+from miqp_select.numerics.compiling import kernel, operation, provide, small
 from miqp_select.numerics.dense import (
     BATCH,
     EPSILON,
@@ -34,13 +34,10 @@ from miqp_select.numerics.dense import (
 )
 from miqp_select.numerics.simd import LANES, at, load, store
 from miqp_select.search.box import Box
-from miqp_select.search.box_multipliers import tracked
-from miqp_select.search.budget_prices import claim
-from miqp_select.search.node import BASIS, COLUMN, OWN, PULL, SCALE, SLOT, STATE, TERM, Node
-from miqp_select.search.rules import left_of, mark_items
+from miqp_select.search.node import COLUMN, OWN, PULL, SCALE, SLOT, STATE, TERM, Node
 from miqp_select.search.scratch import IN_COST, OUT_COST
 from miqp_select.search.sizes import even_price
-from miqp_select.search.space import FREE, IN, OUT
+from miqp_select.search.space import FREE, IN
 from miqp_select.search.tree import Tree
 
 # Rows of Node.lines: the multiplier of 2x(1 - z), the coefficient of z² in the slot of the term's
@@ -48,14 +45,14 @@ from miqp_select.search.tree import Tree
 LINK, CURVE, HOLD = OWN, OWN + 1, PULL
 
 # The first rows of Node.memory, by variable. The matrix follows.
-_LEAST = 0  # where the least value is; entry 0 has that value
-_TERM, _COLUMN = 1, 2  # the column is 0 for a z, and -1 for a loose one
+LEAST = 0  # where the least value is; entry 0 has that value
+ITS_TERM, ITS_COLUMN = 1, 2  # the column is 0 for a z, and -1 for a loose one
 _SIZE = 3  # the diagonal before inverting
-_CHARGE = 4  # the slopes that `price_constraints` can take back; entry 0 has their constant
+CHARGE = 4  # the slopes that `price_constraints` can take back; entry 0 has their constant
 HEAD = 5
 
-_VECTOR, _IMAGE, _ONES, _CLAIM, _PIVOTS = range(2 * BATCH, 2 * BATCH + 5)  # Relaxation.lines
-_X_OF, _Z_OF = 0, 1  # Relaxation.places
+SLOPES, _IMAGE, _ONES, CLAIM, _PIVOTS = range(2 * BATCH, 2 * BATCH + 5)  # Relaxation.lines
+X_OF, Z_OF = 0, 1  # Relaxation.places
 
 # These affect only speed.
 _EASE, _ATTEMPTS = 0.04, 12  # what is added to the curves, in noise variances; each try triples it
@@ -78,11 +75,6 @@ class Relaxation(NamedTuple):
 @operation
 def limits(box: Box | None, column: int) -> tuple[float, float]:
     return -np.inf, np.inf
-
-
-@operation
-def price_constraints(box: Box | None, room: Relaxation, tree: Tree, node: Node) -> None:
-    """The budgets, and the limits on included coefficients. A problem with either has a Box."""
 
 
 provide(Box, limits=lambda box, column: (box.lower[column], box.upper[column]))
@@ -115,15 +107,15 @@ def resize(node: Node, count: int) -> None:
 def relax(room: Relaxation, squares: Floats, tree: Tree, node: Node, variance: float) -> bool:
     """Start from a new quadratic and the node's multipliers, eased until the sum is convex."""
     info, memory, lines, free, count = node.info, node.memory, node.lines, node.info.width, 0
-    matrix, places, index = memory[HEAD:], room.places[_Z_OF], node.index
+    matrix, places, index = memory[HEAD:], room.places[Z_OF], node.index
     for j in range(1, free):
-        memory[_TERM, j] = index[TERM, j]
-        memory[_COLUMN, j] = index[COLUMN, j] if lines[SCALE, j] > 0 else -1
+        memory[ITS_TERM, j] = index[TERM, j]
+        memory[ITS_COLUMN, j] = index[COLUMN, j] if lines[SCALE, j] > 0 else -1
         if lines[SCALE, j] == 0:
             lines[LINK, j] = lines[HOLD, j] = 0.0
         if leads(tree, node, j):
             places[j] = free + count
-            memory[_TERM, free + count], memory[_COLUMN, free + count] = index[TERM, j], 0
+            memory[ITS_TERM, free + count], memory[ITS_COLUMN, free + count] = index[TERM, j], 0
             count += 1
     for j in range(1, free):
         places[j] = places[index[SLOT, tree.space.starts[index[TERM, j]]]]
@@ -159,9 +151,9 @@ def relax(room: Relaxation, squares: Floats, tree: Tree, node: Node, variance: f
         tree.scratch.tally[0].work += count**3 / 16 + 200 * count
         if not failed:
             for i in range(count):
-                memory[_LEAST, i] = -matrix[i, 0]
+                memory[LEAST, i] = -matrix[i, 0]
             info.noise, info.price = rounding(count) * (constant + abs(matrix[0, 0])), 0.0
-            clear_row(memory, _CHARGE, count)
+            clear_row(memory, CHARGE, count)
             resize(node, count)
             return True
         if failed < free:
@@ -189,20 +181,20 @@ def follow(room: Relaxation, tree: Tree, node: Node) -> None:
     memory, matrix, lines, waiting = node.memory, node.memory[HEAD:], room.lines, 0
     count = variables(node)
     for i in range(count - 1, 0, -1):
-        state, column = node.index[STATE, int(memory[_TERM, i])], memory[_COLUMN, i]
+        state, column = node.index[STATE, int(memory[ITS_TERM, i])], memory[ITS_COLUMN, i]
         if state == FREE and column >= 0:
             continue
         if column == 0 or (column > 0 and state != IN):  # otherwise it may take any value
             fetch(room, node, waiting, i)
-            own, step = lines[waiting, i], (state == IN) - memory[_LEAST, i]
-            add_row(memory, _LEAST, lines, waiting, step / own, count)
-            memory[_LEAST, 0] += step * step / own if own > 0 else np.nan
+            own, step = lines[waiting, i], (state == IN) - memory[LEAST, i]
+            add_row(memory, LEAST, lines, waiting, step / own, count)
+            memory[LEAST, 0] += step * step / own if own > 0 else np.nan
             set_row(lines, BATCH + waiting, lines, waiting, -1 / own, count)
             waiting = waiting + 1 if waiting + 1 < BATCH else apply(room, node, BATCH)
         if column == 0:
-            memory[_CHARGE, 0] += memory[_CHARGE, i] * (state == IN)
-        elif state == IN and memory[_CHARGE, i] != 0:  # so what was added must stay
-            clear_row(memory, _CHARGE, count)
+            memory[CHARGE, 0] += memory[CHARGE, i] * (state == IN)
+        elif state == IN and memory[CHARGE, i] != 0:  # so what was added must stay
+            clear_row(memory, CHARGE, count)
         count -= 1
         for row in range(HEAD):
             memory[row, i] = memory[row, count]
@@ -217,27 +209,27 @@ def follow(room: Relaxation, tree: Tree, node: Node) -> None:
         tree.scratch.tally[0].work += count * (count / 16 + 6)
     apply(room, node, waiting)
     for j in range(node.info.width):
-        room.places[_X_OF, j] = 0
+        room.places[X_OF, j] = 0
     for i in range(1, count):
-        term, column = int(memory[_TERM, i]), int(memory[_COLUMN, i])
+        term, column = int(memory[ITS_TERM, i]), int(memory[ITS_COLUMN, i])
         if column:
-            room.places[_X_OF, node.index[SLOT, column]] = i
+            room.places[X_OF, node.index[SLOT, column]] = i
         else:
             for own in range(tree.space.starts[term], tree.space.starts[term + 1]):
-                room.places[_Z_OF, node.index[SLOT, own]] = i
+                room.places[Z_OF, node.index[SLOT, own]] = i
 
 
 @kernel
 def set_typical(room: Relaxation, squares: Floats, tree: Tree, node: Node, known: bool) -> None:
     """Fill in CHANCE and COVARIANCE. If `known`, the last quadratic has been followed."""
-    pool, chance, places = tree.pool, node.lines[CHANCE], room.places[_Z_OF]
+    pool, chance, places = tree.pool, node.lines[CHANCE], room.places[Z_OF]
     best = pool.scores.subsets[pool.rows[tree.ranking.lists[node.info.high], 0]]
-    matrix, weights, term = node.memory[HEAD:], room.lines[_VECTOR], node.index[TERM]
+    matrix, weights, term = node.memory[HEAD:], room.lines[SLOPES], node.index[TERM]
     chance[0], squares[COVARIANCE, 0, 0] = 1.0, 0.0
     for i in range(1, node.info.width):
         used, z = 1.0 * best[term[i]], places[i] * known
         if known:
-            used += _TRUST * (min(max(node.memory[_LEAST, z], 0.0), 1.0) - used)
+            used += _TRUST * (min(max(node.memory[LEAST, z], 0.0), 1.0) - used)
         chance[i] = _RAREST + (_COMMONEST - _RAREST) * used
         variance, squares[COVARIANCE, i, 0] = chance[i] * (1 - chance[i]), 0.0
         weights[i] = math.sqrt(_CORRELATION * variance / matrix[z, z]) if known else 0.0
@@ -249,96 +241,24 @@ def set_typical(room: Relaxation, squares: Floats, tree: Tree, node: Node, known
 
 @kernel
 def measure(room: Relaxation, tree: Tree, node: Node, constant: float) -> tuple[float, float]:
-    """A linear function with the slopes in _VECTOR: its value where the quadratic is least, and
+    """A linear function with the slopes in SLOPES: its value where the quadratic is least, and
     twice what that value falls by for each multiple of it that is added to the quadratic."""
     lines, count = room.lines, variables(node)
     for i in range(1, count):
-        constant += at(lines, (_VECTOR, i)) * at(node.memory, (_LEAST, i))
-    times_symmetric(lines, _IMAGE, node.memory[HEAD:], _VECTOR, count)
+        constant += at(lines, (SLOPES, i)) * at(node.memory, (LEAST, i))
+    times_symmetric(lines, _IMAGE, node.memory[HEAD:], SLOPES, count)
     tree.scratch.tally[0].work += count * (count / 8 + 20)
-    return constant, dot(lines, _VECTOR, _IMAGE, _ONES, count)
+    return constant, dot(lines, SLOPES, _IMAGE, _ONES, count)
 
 
 @small
 def add_linear(room: Relaxation, node: Node, times: float, value: float, give: float) -> None:
     """Add a multiple of the function that was last measured."""
     memory, count = node.memory, variables(node)
-    add_row(memory, _LEAST, room.lines, _IMAGE, -times / 2, count)
+    add_row(memory, LEAST, room.lines, _IMAGE, -times / 2, count)
     rise = times * (value - times * give / 4)
-    memory[_LEAST, 0] += rise
-    node.info.noise += 16 * EPSILON * abs(memory[_LEAST, 0]) + node.info.drift * abs(rise)
-
-
-def _price_constraints(box: Box, room: Relaxation, tree: Tree, node: Node) -> None:
-    """Take back what was last added for them, then price each in turn."""
-    memory, count = node.memory, variables(node)
-    set_row(room.lines, _VECTOR, memory, _CHARGE, 1.0, count)
-    value, give = measure(room, tree, node, memory[_CHARGE, 0])
-    add_linear(room, node, -1.0, value, give)
-    clear_row(memory, _CHARGE, count)
-    price_included(box, room, tree, node)
-    if len(tree.rules.budgets):
-        price_budgets(room, tree, node)
-
-
-@kernel
-def enforce(room: Relaxation, tree: Tree, node: Node, constant: float) -> None:
-    """Add the best multiple of a linear function, as for `measure`, that no subset has above 0."""
-    excess, give = measure(room, tree, node, constant)
-    if excess > 0 and give > 0:
-        times = 2 * excess / max(give, 1e-12)
-        add_linear(room, node, times, excess, give)
-        room.lines[_VECTOR, 0] = constant
-        add_row(node.memory, _CHARGE, room.lines, _VECTOR, times, variables(node))
-
-
-@folded
-def price_included(box: Box, room: Relaxation, tree: Tree, node: Node) -> None:
-    """The limits on the included coefficients, which are linear in x: see box_multipliers."""
-    places, first, count = room.places[_X_OF], len(tree.space.data), tracked(tree, node)
-    for j in range(1, node.info.width):
-        count *= places[j] > 0
-    for i in range(count):
-        row, column = node.data[first + i], node.index[BASIS, i]
-        value, slack = -row[0], 1e-6 * (1 + abs(row[0]))
-        for j in range(1, node.info.width):
-            value -= row[j] * node.memory[_LEAST, places[j]]
-        limit = min(max(value, box.lower[column]), box.upper[column])
-        if abs(value - limit) > slack:
-            sign = math.copysign(1.0, limit - value)
-            clear_row(room.lines, _VECTOR, variables(node))
-            for j in range(1, node.info.width):
-                room.lines[_VECTOR, places[j]] = sign * row[j]
-            enforce(room, tree, node, sign * (row[0] + limit) - slack)
-
-
-@folded
-def price_budgets(room: Relaxation, tree: Tree, node: Node) -> None:
-    """An unpaid item's cost is split among its free terms, as in search/budget_prices.py."""
-    rules, memory, lines, paid = tree.rules, node.memory, room.lines, tree.bench.paid
-    count, claims = variables(node), tree.scratch.shares[0]
-    for item in range(len(paid)):
-        paid[item], claims[item] = OUT, 0.0
-    for term in range(len(rules.called_for)):
-        mark_items(rules, term, node.index[STATE, term], paid)
-    for i in range(1, count):
-        term, is_z = int(memory[_TERM, i]), memory[_COLUMN, i] == 0
-        lines[_CLAIM, i] = is_z * claim(min(max(memory[_LEAST, i], 0.0), 1.0))
-        for place in range(rules.item_starts[term], rules.item_starts[term + 1]):
-            claims[rules.items[place]] += lines[_CLAIM, i]
-    for budget in range(len(rules.budgets)):
-        left = left_of(rules, budget, paid)
-        for i in range(1, count if left > 0 else 0):
-            term, lines[_VECTOR, i] = int(memory[_TERM, i]), 0.0
-            for place in range(rules.item_starts[term], rules.item_starts[term + 1]):
-                item = rules.items[place]
-                cost = max(rules.costs[budget, item], 0.0) * (paid[item] == FREE)
-                lines[_VECTOR, i] += min(cost / left, 1.0) * lines[_CLAIM, i] / claims[item]
-        if left > 0:
-            enforce(room, tree, node, -1 - 1e-9)
-
-
-provide(Box, price_constraints=_price_constraints)
+    memory[LEAST, 0] += rise
+    node.info.noise += 16 * EPSILON * abs(memory[LEAST, 0]) + node.info.drift * abs(rise)
 
 
 @kernel
@@ -347,11 +267,10 @@ def bound_sizes(room: Relaxation, tree: Tree, node: Node, high: int) -> float:
     the least value then is from closing every size."""
     info, memory, lines, cutoff = node.info, node.memory, room.lines, tree.pool.cutoff
     count, strain = variables(node), 0.0
-    price_constraints(tree.box, room, tree, node)
     for i in range(1, count):
         own = at(memory, (HEAD + i, i))
         strain += own * at(memory, (_SIZE, i)) if own > 0 else np.inf
-        lines[_VECTOR, i] = at(memory, (_COLUMN, i)) == 0
+        lines[SLOPES, i] = at(memory, (ITS_COLUMN, i)) == 0
     info.drift += 16 * EPSILON * strain
     size, give = measure(room, tree, node, float(info.terms))
     if not (give > 0 and info.drift < 1):
@@ -361,7 +280,7 @@ def bound_sizes(room: Relaxation, tree: Tree, node: Node, high: int) -> float:
     change = min(max(change, 2 * (size - high) / give), 2 * (size - info.low) / give)
     add_linear(room, node, change, size, give)
     info.price, size = info.price + change, size - change * give / 2
-    least, short = memory[_LEAST, 0], -np.inf
+    least, short = memory[LEAST, 0], -np.inf
     for terms in range(info.low, info.high + 1):
         level = least - info.price * terms
         level -= info.noise + info.drift * (abs(least) + abs(info.price) * terms)
@@ -376,9 +295,9 @@ def bound_sizes(room: Relaxation, tree: Tree, node: Node, high: int) -> float:
 @kernel
 def price_decisions(room: Relaxation, tree: Tree, node: Node) -> None:
     """OUT_COST and IN_COST, of which a term has the greatest of its columns'."""
-    least, matrix, costs = node.memory[_LEAST], node.memory[HEAD:], tree.scratch.lines
+    least, matrix, costs = node.memory[LEAST], node.memory[HEAD:], tree.scratch.lines
     for j in range(1, node.info.width):
-        x, z = room.places[_X_OF, j], room.places[_Z_OF, j]
+        x, z = room.places[X_OF, j], room.places[Z_OF, j]
         used, give = least[z], matrix[z, z]
         costs[IN_COST, j], costs[OUT_COST, j] = (1 - used) ** 2 / give, used * used / give
         if x:
@@ -400,13 +319,13 @@ def sweep(room: Relaxation, tree: Tree, node: Node, barrier: float) -> None:
     memory, matrix, lines, own = node.memory, node.memory[HEAD:], room.lines, node.lines
     count, waiting, changes = variables(node), 0, 0
     for j in range(1, node.info.width):
-        x, z, column = room.places[_X_OF, j], room.places[_Z_OF, j], node.index[COLUMN, j]
+        x, z, column = room.places[X_OF, j], room.places[Z_OF, j], node.index[COLUMN, j]
         xx, xz, zz = matrix[x, x], matrix[max(x, z), min(x, z)], matrix[z, z]
         for r in range(waiting):
             xx += at(lines, (BATCH + r, x)) * at(lines, (r, x))
             xz += at(lines, (BATCH + r, x)) * at(lines, (r, z))
             zz += at(lines, (BATCH + r, z)) * at(lines, (r, z))
-        old_x, old_z = memory[_LEAST, x], memory[_LEAST, z]
+        old_x, old_z = memory[LEAST, x], memory[LEAST, z]
         if not x:  # a loose column has only its z
             xx, xz, old_x = 1.0, 0.0, 0.0
         if not xx * zz - xz * xz > 1e-9 * xx * zz > 0:
@@ -447,8 +366,8 @@ def sweep(room: Relaxation, tree: Tree, node: Node, barrier: float) -> None:
             store(lines, (second, i), on_z)
             store(lines, (BATCH + first, i), d_xx * on_x + d_xz * on_z)
             store(lines, (BATCH + second, i), d_xz * on_x + d_zz * on_z)
-            store(memory, (_LEAST, i), load(memory, (_LEAST, i)) + d_x * on_x + d_z * on_z)
-        memory[_LEAST, 0] += gain
+            store(memory, (LEAST, i), load(memory, (LEAST, i)) + d_x * on_x + d_z * on_z)
+        memory[LEAST, 0] += gain
         node.info.drift += 16 * EPSILON * a * xx
         waiting = waiting + 2 if waiting + 2 < BATCH else apply(room, node, BATCH)
         changes += 1
