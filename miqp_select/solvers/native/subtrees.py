@@ -104,6 +104,9 @@ def explore(
             _subtree(stack, level, len(state), width, loss.keeps_memory)
             for level in range(descend(tree, stack))
         ]
+        if loss.keeps_memory:  # the subtrees that will wait longest start afresh
+            older = slice(-max(_KEPT_BYTES // stack.memory[0].nbytes, 2))
+            subtrees[older] = [subtree._replace(memory=None) for subtree in subtrees[older]]
     spent = int(tally["nodes"]), float(tally["work"]), clock() - began, bool(tally["halted"])
     return Report(subtrees, own.since(pool), own.cutoff, *spent)
 
