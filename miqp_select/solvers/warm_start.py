@@ -45,7 +45,9 @@ class WarmStart:
             run.offer(problem.forced[None])
             run.offer(self._given()[None], "given")
             return
-        subsets, keys, self._until = [problem.forced], [np.inf], run.seconds + 10 * _POLISH_SECONDS
+        # A path needs a subset of every size, even if it gets no further than this.
+        allowed = max(10 * _POLISH_SECONDS, run.seconds_left / 2 if problem.is_path else 0.0)
+        subsets, keys, self._until = [problem.forced], [np.inf], run.seconds + allowed
         for subset, key in greedy(self._neighbours, problem.forced, adding=True):
             subsets.append(subset)
             keys.append(key)
