@@ -75,7 +75,7 @@ CASES = [
     *(Case("SNR", str(s), "bic", data={"p": 70, "snr": s}) for s in (30, 3, 1, 0.3, 0.05)),
 ]
 
-# What can be proven in a minute, by the default solver alone.
+# What can be proven in a few seconds, by the default solver alone.
 MAP = [
     Case("map", f"{name}|{p}|{rho}", task, k, {"p": p, "rho": rho})
     for name, task, k in (("BIC", "bic", 0), ("k = 20", "k", 20), ("AIC", "aic", 0))

@@ -19,7 +19,7 @@ from benchmarks.speed.timing import on_cpu_time, save
 from miqp_select import Result, best_subset
 from miqp_select.solvers.native import driver
 
-SEARCH = {"n": 100, "p": 256}, {"k": 7}
+RECIPE, SHORT, LONG = {"n": 100, "p": 256}, 6, 7  # the data, and two values of k
 WORKERS = 128
 TRIP = 0.01  # seconds from the driver through the scheduler to a worker, and back
 CLIENT, SCHEDULER = 0.001, 0.001  # seconds that Dask spends on each task, in each of them
@@ -74,15 +74,17 @@ class Simulation:
 
 
 def measure() -> None:
-    data, options, cluster = synthetic(**SEARCH[0]), SEARCH[1], Simulation(WORKERS)
+    """The short search also runs on one core, which shows how much work the splitting adds."""
+    data = synthetic(**RECIPE)
     with on_cpu_time():
         best_subset(*data, k=2)
-        alone = best_subset(*data, n_jobs=1, **options)
-    together = cluster.search(*data, **options)
-    assert (together.status, together.selected) == ("optimal", alone.selected)
+        alone = best_subset(*data, k=SHORT, n_jobs=1)
+    save([simulate(data, SHORT) | {"alone": alone.seconds}, simulate(data, LONG)], "cluster")
+
+
+def simulate(data: tuple, k: int) -> dict:
+    cluster = Simulation(WORKERS)
+    found = cluster.search(*data, k=k)
+    assert found.status == "optimal"
     tasks = {"tasks": cluster.tasks, "busy": cluster.busy, "longest": cluster.longest}
-    rows = [
-        {"workers": 1, "seconds": alone.seconds, "nodes": alone.nodes},
-        {"workers": WORKERS, "seconds": together.seconds, "nodes": together.nodes, **tasks},
-    ]
-    save(rows, "cluster")
+    return {"k": k, "seconds": found.seconds, "nodes": found.nodes, **tasks}

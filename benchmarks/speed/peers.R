@@ -26,10 +26,13 @@ searches <- list(
 library(given[1], character.only = TRUE)
 best <- Inf
 for (attempt in 1:7) {
-  began <- Sys.time()
+  began <- Sys.time(); used <- proc.time()
   chosen <- searches[[given[1]]](x, y, sizes)
   best <- min(best, as.numeric(Sys.time() - began, units = "secs"))
-  if (best > 0.5) break
+  if (best > 0.5) {  # long enough for the coarser clock of CPU time, which a busy machine spares
+    best <- sum((proc.time() - used)[1:2])
+    break
+  }
 }
 cat(best, "\n")
 for (row in seq_len(nrow(chosen))) cat(which(chosen[row, ]), "\n")

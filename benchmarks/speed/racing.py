@@ -1,57 +1,60 @@
-"""Run each tool on each case that it takes, one process a run, and keep the results as CSV."""
+"""Run each tool on each case that it takes, and keep the results as CSV."""
 
-import importlib
 import multiprocessing
-import time
-import warnings
-from pathlib import Path
-
-import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.cases import CASES, MAP, Case
-from benchmarks.speed.rivals import RIVALS
+from benchmarks.speed.rivals import OURS, RIVALS
+from benchmarks.speed.timing import quietly, save, timed
 
-RESULTS = Path(__file__).with_name("results")
-LIMIT, MAP_LIMIT = 30.0, 60.0
+LIMIT, OUR_LIMIT, PATIENT_LIMIT = 30.0, 5.0, 600.0
+PATIENT_CASES = ("diabetes: BIC", "p = 100: BIC", "p = 200: k = 10")
 
 
 def race(name: str) -> None:
     rival, rows = RIVALS[name], []
     if not rival.installed:
-        print(f"{name}: skipped, since {rival.needs} is not installed")
-        (RESULTS / f"{name}.csv").unlink(missing_ok=True)
+        print(f"{name}: {rival.needs} is not installed, so its stored results stand")
         return
     for case in CASES + MAP:
         if rival.takes(case, *case.load()[0].shape):
-            limit = MAP_LIMIT if case.series == "map" else LIMIT
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                try:
-                    row = pool.apply_async(_timed, (name, case, limit)).get(limit + 12)
-                except multiprocessing.TimeoutError:
-                    row = {"seconds": limit, "outcome": "timeout"}
-                except Exception as error:  # a peer's own crash is a result too
-                    print(name, "failed:", error)
-                    row = {"seconds": limit, "outcome": "failed"}
+            row = _timed(name, case, OUR_LIMIT) if name in OURS else _timed_apart(name, case)
             rows.append({"series": case.series, "case": case.label, **row})
             print(name, *rows[-1].values(), sep="  ", flush=True)
-    pd.DataFrame(rows).to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.10g")
+    save(rows, name)
+
+
+def race_patiently() -> None:
+    """Give the best peer much longer, on a few of the cases where it was stopped."""
+    rival, rows = RIVALS["lmSubsets"], []
+    for case in (case for case in CASES if case.label in PATIENT_CASES and rival.installed):
+        answer = rival.solve(case, *case.load(), PATIENT_LIMIT)
+        outcome = "proven" if answer.proven else "timeout"
+        row = {"case": case.label, "seconds": answer.seconds, "outcome": outcome}
+        rows.append(row | {"score": case.score(answer.supports) if answer.proven else None})
+        print(*rows[-1].values(), sep="  ", flush=True)
+        save(rows, "patient")
+
+
+def _timed_apart(name: str, case: Case) -> dict:
+    """In a process of its own, since a peer may crash or overrun its limit."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(_timed, (name, case, LIMIT)).get(LIMIT + 12)
+        except multiprocessing.TimeoutError:
+            return {"seconds": LIMIT, "outcome": "timeout"}
+        except Exception as error:  # a peer's own crash is a result too
+            print(name, "failed:", error)
+            return {"seconds": LIMIT, "outcome": "failed"}
 
 
 def _timed(name: str, case: Case, limit: float) -> dict:
-    """The best of up to seven warm runs; a run that takes over half a second is not repeated."""
-    warnings.simplefilter("ignore")
-    rival, (X, y), best = RIVALS[name], case.load(), float("inf")
-    importlib.import_module("sklearn.linear_model")
-    with threadpool_limits(1):
+    rival, data = RIVALS[name], case.load()
+    with quietly():
         warm_up = Case("main", "", "k", 2, {"p": 6, "real": 2}, case.ridge)
         rival.solve(warm_up, *warm_up.load(), limit)
-        for _ in range(7):
-            began = time.perf_counter()
-            answer = rival.solve(case, X, y, limit)
-            best = min(best, answer.seconds or time.perf_counter() - began)
-            if best > 0.5 or rival.needs.startswith("R:"):
-                break
+        once_above = 0 if rival.needs.startswith("R:") else 0.5  # R repeats the search itself
+        best, answer = timed(lambda: rival.solve(case, *data, limit), once_above)
+    best = answer.seconds or best
     proven = answer.proven and best < limit
     outcome = "proven" if proven else "timeout" if best > 0.95 * limit else "unproven"
     score = case.score(answer.supports) if answer.supports else None

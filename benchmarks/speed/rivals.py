@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import shutil
 import subprocess
 import tempfile
@@ -50,17 +51,17 @@ def ours(solver: str, case: Case, X: np.ndarray, y: np.ndarray, limit: float) ->
 
 
 def in_r(package: str, case: Case, X: np.ndarray, y: np.ndarray, limit: float) -> Answer:
+    """R has `limit` seconds of CPU time. If it is stopped sooner, the answer says what it got."""
     with tempfile.TemporaryDirectory() as folder:
         np.column_stack([y, X]).T.tofile(data := Path(folder, "data"))
-        script = Path(__file__).with_name("peers.R")
-        arguments = ["Rscript", script, package, data, *X.shape, case.task, case.k]
-        try:
-            output = subprocess.check_output(
-                list(map(str, arguments)), text=True, timeout=limit + 1
-            )
-        except subprocess.TimeoutExpired:
-            return Answer([], False)
-    seconds, *lines = output.splitlines()
+        script, before = Path(__file__).with_name("peers.R"), os.times()
+        limited = ["sh", "-c", f'ulimit -t {limit + 1:.0f}; exec "$@"', "sh", "Rscript"]
+        arguments = [*limited, script, package, data, *X.shape, case.task, case.k]
+        done = subprocess.run(list(map(str, arguments)), text=True, stdout=subprocess.PIPE)
+    if done.returncode < 0:
+        return Answer([], False, sum(os.times()[2:4]) - sum(before[2:4]))
+    done.check_returncode()
+    seconds, *lines = done.stdout.splitlines()
     return Answer([[int(j) - 1 for j in line.split()] for line in lines], True, float(seconds))
 
 
@@ -167,4 +168,5 @@ RIVALS = {
     ),
     "abess": Rival(abess, lambda case, *_: case.series == "main", "abess"),
 }
+OURS = ("native", "highs", "enumerate")
 EXACT_PEERS = ("lmSubsets", "leaps", "Gurobi", "SCIP", "OKRidge", "mlxtend")

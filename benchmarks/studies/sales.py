@@ -13,20 +13,21 @@ from miqp_select import best_subset, rivals
 from miqp_select.datasets import SALES_TERMS, sales
 
 PART, CAP = 200, 6
+UNCAPPED_SECONDS = 5  # far too few for a proof
 
 
 def contest(seed: int, time_limit: float) -> Iterator[dict[str, Any]]:
     X, y = sales(3 * PART, seed)
     train, validation, test = ((X[i : i + PART], y[i : i + PART]) for i in (0, PART, 2 * PART))
     held_out = {"validation": validation}
-    exact = functools.partial(best_subset, time_limit=time_limit, **held_out)
+    exact = functools.partial(best_subset, **held_out)
     methods = {
         "AIC stepwise": functools.partial(rivals.stepwise, criterion="aic"),
         "lasso": functools.partial(rivals.lasso, **held_out),
         "genetic": functools.partial(rivals.genetic, **held_out),
-        "exact": exact,
+        "exact": functools.partial(exact, time_limit=UNCAPPED_SECONDS),
         f"genetic, k = {CAP}": functools.partial(rivals.genetic, k=CAP, **held_out),
-        f"exact, k = {CAP}": functools.partial(exact, k=CAP),
+        f"exact, k = {CAP}": functools.partial(exact, k=CAP, time_limit=time_limit),
     }
     fits = {name: method(*train, test=test, **SALES_TERMS) for name, method in methods.items()}
     for name, fit in fits.items():
@@ -47,7 +48,7 @@ def contest(seed: int, time_limit: float) -> Iterator[dict[str, Any]]:
 
 
 def main() -> None:
-    study = Study("sales", samples=8, time_limit=10)
+    study = Study("sales", samples=8, time_limit=60)
     found = pd.DataFrame([row for seed in study.seeds() for row in contest(seed, study.time_limit)])
     methods = found.groupby("method", sort=False)
     table = pd.DataFrame(
@@ -81,7 +82,7 @@ def main() -> None:
         "The genetic algorithm and the exact search minimise the validation MSE, once over all "
         f"sizes and once with at most {CAP} terms. The lasso tunes its penalty on the validation "
         "rows, and stepwise selection minimises AIC on the training rows. The exact search has "
-        f"{study.time_limit:g} s.",
+        f"{study.time_limit:g} s with the cap, and {UNCAPPED_SECONDS} s without.",
         table,
         "The selection score is the validation MSE. *Against exact* compares it with the exact "
         "search under the same cap; a rival can be below that only where the search is unproven, "
