@@ -1,4 +1,4 @@
-"""Proven best-subset selection for linear regression."""
+"""Proven best-subset selection for linear, logistic and Poisson regression."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
