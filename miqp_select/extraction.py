@@ -34,11 +34,12 @@ Fitted: TypeAlias = Result | HasResult
 
 def one_model(found: Fitted) -> Result:
     """A result itself, or the model that a cross-validation or the like ended with."""
-    model = getattr(found, "result", found)
+    model = found if getattr(found, "has_many_models", False) else getattr(found, "result", found)
     if not isinstance(model, Result):
         raise InputError(
             f"This takes one model, not a {type(found).__name__}. From a path, pick one, such as "
-            "path[5] or path.best('bic'). From an estimator, take result_."
+            "path[5] or path.best('bic'). From an estimator, take result_. An average's best "
+            "single model is its result."
         )
     return model
 

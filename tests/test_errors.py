@@ -57,6 +57,7 @@ def test_an_error_has_fields():
 def test_an_error_about_a_value_that_cannot_be_pickled_can_be():
     with pytest.raises(InputError) as caught:
         best_subset([[1.0]], [1.0], k=lambda: 2)
+    caught.value.__context__ = None  # which is pickled too, once Dask has been imported
     assert str(pickle.loads(pickle.dumps(caught.value))).startswith("k=<function>: give a whole")
 
 

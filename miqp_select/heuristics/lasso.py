@@ -17,7 +17,9 @@ _FILTERS = threading.Lock()
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Without scikit-learn's warnings of collinearity. Filters are global, so threads queue."""
-    with _FILTERS, warnings.catch_warnings(action="ignore"):
+    from sklearn.exceptions import ConvergenceWarning
+
+    with _FILTERS, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         yield
 
 

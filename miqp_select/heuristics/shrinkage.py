@@ -14,7 +14,7 @@ from sklearn.linear_model import enet_path, ridge_regression
 from miqp_select.arrays import Floats
 from miqp_select.heuristics.lasso import lasso_knots, quietly
 
-_GRID = 100
+_GRID, _TRACE = 100, 1e-5
 
 
 class Fits(NamedTuple):
@@ -40,13 +40,16 @@ def elastic_net(data: Floats, top: float, l1_ratio: float = 0.5) -> Fits:
 def lasso(data: Floats, top: float) -> Fits:
     """By LARS, since coordinate descent crawls on correlated columns."""
     alphas = top * np.geomspace(1, 1e-3, _GRID)
-    knots, coefs = lasso_knots(data, 20 * data.shape[1], alphas[-1])
-    between = np.array([np.interp(-alphas, -knots, column) for column in coefs.T]).T
-    between[np.abs(between) < 1e-12] = 0.0  # rounding at a knot must not select a column
-    slopes = (data[:, 0] - between @ data[:, 1:].T) @ data[:, 1:]
-    if (np.abs(slopes).max(axis=1) > 1.001 * alphas).any():  # LARS can fail on dependent dummies
-        return elastic_net(data, top, l1_ratio=1.0)
-    return Fits(between, [{"alpha": alpha} for alpha in alphas.tolist()])
+    # LARS can fail on dependent columns, and a trace of ridge makes them independent.
+    ridge_rows = np.eye(data.shape[1])[1:] * _TRACE
+    for rows in data, np.vstack([data, ridge_rows]):
+        knots, coefs = lasso_knots(rows, 20 * data.shape[1], alphas[-1])
+        between = np.array([np.interp(-alphas, -knots, column) for column in coefs.T]).T
+        between[np.abs(between) < 1e-12] = 0.0  # rounding at a knot must not select a column
+        slopes = (data[:, 0] - between @ data[:, 1:].T) @ data[:, 1:]
+        if (np.abs(slopes).max(axis=1) <= 1.001 * alphas).all():
+            return Fits(between, [{"alpha": alpha} for alpha in alphas.tolist()])
+    return elastic_net(data, top, l1_ratio=1.0)
 
 
 def relaxed_lasso(data: Floats, top: float) -> Fits:

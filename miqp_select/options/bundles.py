@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from miqp_select.errors import InputError, say
+from miqp_select.errors import InputError, Option, say
 from miqp_select.options.declaring import Record
 from miqp_select.options.records import (
     ConstraintOptions,
@@ -44,6 +44,10 @@ class Settings:
         if self.objective.folds is not None and criterion != "kfold":
             template = "{folds=} needs {criterion=}. To tune {--k}, see {best_subset_cv()}."
             raise InputError(say(template, criterion="kfold"))
+        if self.objective.variance is not None and self.family in ("binomial", "poisson"):
+            template = "{family=} has no dispersion to set. Drop {--variance}, or use {other}."
+            other = Option("family", "quasipoisson")
+            raise InputError(say(template, family=self.family, other=other))
         needs_native = search.client is not None or search.checkpoint is not None
         if needs_native and search.solver not in ("auto", "native"):
             raise InputError(say("{client=} and {checkpoint=} need the native solver."))

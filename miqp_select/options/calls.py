@@ -145,7 +145,7 @@ class Compare(OnData, SizeOption, _Problem, SolverOptions, RowGroupsOption):
         None, "The rivals to run. By default all.", either("names", text(""), several(""))
     )
     estimators: Mapping[str, Any] | None = option(
-        None, "scikit-learn regressors to run too.", by_name("a dict of names and regressors")
+        None, "scikit-learn estimators to run too.", by_name("a dict of names and estimators")
     )
     outer_folds: Any = option(
         None, "The folds that measure prediction if there are no test rows (5)."
@@ -233,7 +233,10 @@ class _OnModel(Call, kw_only=False):
 
 
 class SolveModel(_OnModel, CriterionOptions, CriterionConstants, RunnersUpOption, SearchOptions):
-    remedy = "A model that is built takes no {option}: give it to {build_model()}."
+    remedy = (
+        "A model that is built takes no {option}: give it to {build_model()}, or use "
+        "{best_subset()}."
+    )
 
 
 class _Selecting(OnData, _Problem, TimeLimitOption, ProgressOption, CallbackOption):

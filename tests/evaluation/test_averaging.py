@@ -226,3 +226,11 @@ def test_a_long_list_from_a_warm_start_is_that_of_enumeration(options):
         for solver in ("native", "enumerate")
     )
     assert [model.terms for model in found] == [model.terms for model in wanted]
+
+
+def test_an_average_is_not_saved_as_its_best_model(small, tmp_path):
+    average = ms.average_models(*small)
+    with pytest.raises(ms.InputError, match="single model is its result"):
+        ms.save(average, tmp_path / "model.json")
+    ms.save(average.result, tmp_path / "model.json")
+    assert ms.load(tmp_path / "model.json").terms == average.result.terms

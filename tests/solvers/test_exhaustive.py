@@ -27,7 +27,7 @@ def test_native_makes_no_false_claim(objective, mode):
 @pytest.mark.parametrize("objective", OBJECTIVES[:5])
 @pytest.mark.parametrize("constrained", [False, True])
 def test_fifteen_to_twenty_terms(objective, constrained):
-    case = draw(1, objective=objective, constrained=constrained, large=True)
+    case = draw(5, objective=objective, constrained=constrained, large=True)
     assert check(case, "native", "bounds only") == "proven"
 
 
@@ -72,7 +72,9 @@ def test_spectra_where_an_updated_inverse_proves_a_wrong_answer():
 
 
 def test_kernels_stay_within_their_arrays():
-    command = [sys.executable, "-m", "benchmarks.campaign", "--problems=300", "--solver=native"]
+    """For least squares alone, since each loss is compiled anew. The long campaign has the rest."""
+    flags = ["--problems=200", "--solver=native", "--objective=criterion"]
+    command = [sys.executable, "-m", "benchmarks.campaign", *flags]
     done = subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
 

@@ -173,6 +173,11 @@ def test_what_is_for_least_squares_is_refused(options, remedy):
         best_subset(*made("binomial"), family="binomial", **options)
 
 
+def test_only_quasipoisson_takes_a_dispersion():
+    with pytest.raises(InputError, match="no dispersion"):
+        best_subset(*made("poisson"), family="poisson", variance=3)
+
+
 def test_a_checkpoint_resumes_and_belongs_to_one_family(tmp_path):
     X, y = made("binomial", n=200, p=45)
     options = {"criterion": "aic", "checkpoint": tmp_path / "search.npz"}

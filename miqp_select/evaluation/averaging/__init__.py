@@ -57,6 +57,8 @@ class ModelAverage(Report):
     # For a family whose mean is not linear: models as rows of (weight, intercept, coefficients).
     members: Floats
 
+    has_many_models = True  # so its result cannot stand in for it
+
     @property
     def terms(self) -> tuple[str, ...]:
         """The candidates, in the order of `importance`."""
