@@ -148,3 +148,25 @@ def test_refusals():
         forecast(best_subset("y ~ x", frame, intervals=True), frame, level=0.99)
     with pytest.raises(InputError, match="periods=0"):
         forecast(plain, frame, periods=0)
+
+
+def test_one_series_future_is_not_imputed():
+    past = series().assign(y=lambda frame: 5 * frame.x + frame.y / 10)
+    panel = pd.concat([past.assign(s="a"), past.assign(s="b")], ignore_index=True)
+    model = best_subset("y ~ x", panel, time="date", panel="s", missing="impute")
+    future = pd.DataFrame({"date": [pd.Timestamp("2020-01-01")], "s": "a", "x": 1.0})
+    found = forecast(model, pd.concat([panel, future], ignore_index=True), periods=1, level=None)
+    assert found.prediction.isna().tolist() == [False, True]
+
+
+def test_a_square_is_not_undone():
+    frame = series().assign(y=lambda frame: -frame.y)
+    model = best_subset("I(y**2) ~ x", frame)
+    assert forecast(model, frame, level=None).prediction.mean() == pytest.approx(
+        (frame.y**2).mean()
+    )
+
+
+def test_press_says_that_it_trains_on_later_rows():
+    model = best_subset("y ~ x", series(), time="date", criterion="press")
+    assert any("later ones" in note for note in model.notes)

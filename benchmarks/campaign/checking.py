@@ -66,7 +66,7 @@ def solve(case: Case, solver: str, mode: str):
     if mode != "default":
         options["start"] = []
     if mode == "early stop":
-        calls = iter(range(len(case.y) % 4, -99, -1))
+        calls = iter(range(len(case.y) % 6, -99, -1))
         options["callback"] = lambda _: next(calls, 0) <= 0
     if mode == "gap":
         options["gap"] = 0.1
@@ -105,6 +105,7 @@ def _strained(mode: str) -> Iterator[None]:
             stack.enter_context(mock.patch.object(subtrees, "LEAF_COST", cost))
         if mode in ("threads", "early stop"):  # so that the search is cut and resumed many times
             stack.enter_context(mock.patch.multiple(driver, _FIRST_BUDGET=2e4, _FULL_BUDGET=2e4))
+            stack.enter_context(mock.patch.multiple(driver, _SCOUT_AFTER=0, _SCOUT_SHARE=1))
         yield
 
 

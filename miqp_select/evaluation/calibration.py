@@ -54,6 +54,8 @@ def pooled(folds: Collection[HeldOut], settings: Settings) -> tuple[float, ...]:
     most = max(one.trained_on for one in folds)
     rows = [(one.y, one.predicted[-1], one.weights) for one in folds if 2 * one.trained_on >= most]
     y, predicted, counts = np.hstack(rows)
+    if _are_not_counts(settings, y):
+        return ()
     if settings.family != "gaussian":
         # A count whose mean is near 0 is nearly always 0. Its tiny error would narrow the intervals
         # of all the other rows.
@@ -68,6 +70,10 @@ def pooled(folds: Collection[HeldOut], settings: Settings) -> tuple[float, ...]:
     return tuple(values[order][places].tolist())
 
 
+def _are_not_counts(settings: Settings, y: Floats) -> bool:
+    return settings.family == "poisson" and bool((y % 1).any())
+
+
 def solve_with_errors(design: Design, settings: Settings, began: float) -> Result:
     """The best subset, with the errors of the same search repeated in folds."""
     if settings.family == "binomial":
@@ -76,10 +82,15 @@ def solve_with_errors(design: Design, settings: Settings, began: float) -> Resul
             "says how likely each value is. Leave {intervals=} out."
         )
         raise InputError(say(template))
+    if _are_not_counts(settings, design.train.y):
+        template = (
+            "Poisson intervals are for whole counts. Give the counts with their exposure as an "
+            "offset, or use {family=}."
+        )
+        raise InputError(say(template, family="quasipoisson"))
     splits = make_splits(design, None, default=10)
-    splits = (
-        splits[len(splits) * 2 // 5 :] if design.periods is not None else splits
-    )  # see `pooled`
+    if design.periods is not None:
+        splits = splits[len(splits) * 2 // 5 :]  # see `pooled`
     batch = Batch(settings.but(checkpoint=None, n_best=1, within=None, start=None), began)
     first = (
         settings if settings.search.time_limit is None else settings.but(time_limit=batch.limit / 2)

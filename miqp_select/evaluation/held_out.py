@@ -24,12 +24,13 @@ def means(fit: Result, sample: Sample) -> Floats:
 def row_losses(family: str, y: Floats, linear: Floats) -> Floats:
     """Squared errors, or deviances.
 
-    A fit that separates its rows is certain, and one miss would outweigh all other rows. So, as in
-    glmnet, no prediction counts as nearer than 1 in 100,000 to an outcome that it rules out.
+    A fit that separates its rows is certain, and one miss would outweigh all other rows. So no
+    prediction counts as less than 1 in 100,000 of the count, or of either share, that was observed.
     """
     if family != "gaussian":
-        ceiling = np.where(y < 1, _CERTAIN, np.inf) if family == "binomial" else _OVERFLOW
-        linear = np.clip(linear, np.where(y > 0, -_CERTAIN, -np.inf), ceiling)
+        with np.errstate(divide="ignore"):
+            ceiling = _CERTAIN - np.log1p(-y) if family == "binomial" else _OVERFLOW
+            linear = np.clip(linear, np.log(y) - _CERTAIN, ceiling)
     return families.row_deviances(family, y, linear)
 
 

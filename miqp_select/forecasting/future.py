@@ -78,8 +78,8 @@ def _continued(name: str, times: pd.Index, count: int) -> pd.Index:
         return times
     if (step := _step(times[-_RECENT:])) is None:
         template = (
-            "The latest values of {name!r} are not evenly spaced, so the next ones are unknown. "
-            "Add a row to the data for each period ahead, with its time."
+            "The latest values of {name!r} are too few or not evenly spaced, so the next ones are "
+            "unknown. Add a row to the data for each period ahead, with its time."
         )
         raise InputError(say(template, name=name))
     return times.append(pd.Index([times[-1] + step * k for k in range(1, count - len(times) + 1)]))

@@ -17,7 +17,7 @@ from miqp_select.forecasting.units import Units, stabilised
 from miqp_select.options import check_number
 from miqp_select.result import Result
 from miqp_select.terms.coding import TermCoding
-from miqp_select.terms.expressions import sources
+from miqp_select.terms.expressions import Call, sources
 from miqp_select.terms.source import Table
 
 _DRAWS = 4000  # of the errors along a path
@@ -69,7 +69,8 @@ def forecast(
 
     values = units.own(levels[wanted], table)
     if periods is not None:
-        _check_complete(model, table, units, wanted.reshape(-1, periods), np.isnan(values[:, 0]))
+        steps = wanted.reshape(-1, periods)
+        values[_incomplete(model, table, units, steps, np.isnan(values[:, 0])).ravel()] = np.nan
     values[:, 1:].sort(axis=1)  # a step of the way back may have turned them round
     if family == "poisson" and tails:
         lower, upper = np.ceil(values[:, 1] - 1e-9), np.floor(values[:, 2] + 1e-9)
@@ -150,8 +151,8 @@ def _index(table: Table, rows: Ints, periods: int) -> pd.Index:
     return keys.set_index(list(keys)).index
 
 
-def _check_complete(model: Result, table: Table, units: Units, rows: Ints, failed: Mask) -> None:
-    """`rows` is by series and step. Refuse a step for which no series has what the model needs.
+def _incomplete(model: Result, table: Table, units: Units, rows: Ints, failed: Mask) -> Mask:
+    """Which `rows`, by series and step, lack what the model needs. A step that all lack is refused.
 
     An unknown future value is not one for a model to impute.
     """
@@ -159,11 +160,14 @@ def _check_complete(model: Result, table: Table, units: Units, rows: Ints, faile
     lacking = {
         name: mask[rows] for name, mask in absent.items() if name not in (None, units.reached)
     }
-    steps = np.any([failed.reshape(rows.shape), *lacking.values()], axis=0).all(axis=0)
-    if steps.any():
+    incomplete = np.any([failed.reshape(rows.shape), *lacking.values()], axis=0)
+    if (steps := incomplete.all(axis=0)).any():
         names = [name for name, mask in lacking.items() if mask.any()]
         raise InputError(
             f"The forecast {steps.argmax() + 1} period(s) ahead needs values of "
             f"{listing(names) or 'the response or the offset'} that the data lacks. Give enough "
             "history, add rows with their future values, or fit with longer lags."
+            + " A left side with two columns, such as y / pop, gives no forecast of either."
+            * isinstance(units.reached, Call)
         )
+    return np.asarray(incomplete)

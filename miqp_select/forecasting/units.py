@@ -68,6 +68,8 @@ class Units(NamedTuple):
             if len(current) != 1 or (key := (response.function, current[0])) not in _INVERSES:
                 break
             others = tuple(part for i, part in enumerate(response.arguments) if i not in current)
+            if key[0] == "power" and isinstance(others[0], int | float) and others[0] % 2 == 0:
+                break  # which has lost the sign
             steps.append(_Step(key, others))
             cut = len(steps) if any(map(sources, others)) else cut
             response = response.arguments[current[0]]

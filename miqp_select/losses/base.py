@@ -38,7 +38,9 @@ class Loss(ABC):
     plain_fits_only = False  # bounds on coefficients rule subsets out, and change no fit
     sums_in_box = False  # a total of the coefficients needs a Box, even one with no bounds
     may_saturate = False  # a criterion can judge a model that fits every row exactly
+    lucky_above = np.inf  # columns: more may fit every row exactly by chance, however many rows
     prices_moves = False  # `local_rows` gives the loss itself, not just a guide to it
+    notes: tuple[str, ...] = ()  # for every result
     shortlist = 8  # of the moves that `local_rows` puts first, how many to fit for each size
     least_budget = 0.0  # of work, in which a task can bound its first node well
     quick_below = 0  # up to this many terms, a search takes less time than a warm start

@@ -51,7 +51,7 @@ def build_problem(
         )
     loss, objective = scorer.loss, settings.minimised(path)
     field = Field.of(design, schema, loss, scorer.rules.called_for)
-    digest = ""
+    schema, digest = replace(schema, notes=schema.notes + loss.notes) if loss.notes else schema, ""
     if settings.search.checkpoint is not None:
         digest = fingerprint(design, loss, constraints, settings, path)
     if objective in LOSSES:
@@ -60,10 +60,22 @@ def build_problem(
         if not sparse_default:
             raise saturation(field, objective, nearly=loss.basis.rank < field.room)
         objective, settings = "ebic", settings.but(k=sparse_cap(field))
-        note = "The columns could fit most of the rows exactly, so EBIC chose, under {k=}."
-        schema = replace(schema, notes=(*schema.notes, say(note, k=settings.objective.k)))
+        schema = _noted_as_sparse(schema, settings)
     ranking = rank_by(loss, field, objective, settings, path)
     return Problem(schema, constraints, scorer, field, objective, path, ranking, digest)
+
+
+def made_sparse(problem: Problem, settings: Settings) -> tuple[Problem, Settings]:
+    """For where the default criterion turns out to choose an exact fit that may be luck."""
+    cap = sparse_cap(problem.field, problem.loss.lucky_above)
+    settings = settings.but(k=cap, checkpoint=None, start=None)
+    sparse = problem.ranked_by("ebic", settings)
+    return replace(sparse, schema=_noted_as_sparse(sparse.schema, settings)), settings
+
+
+def _noted_as_sparse(schema: Schema, settings: Settings) -> Schema:
+    note = "The columns could fit most of the rows exactly, so EBIC chose, under {k=}."
+    return replace(schema, notes=(*schema.notes, say(note, k=settings.objective.k)))
 
 
 def _with_basis(

@@ -66,10 +66,11 @@ def is_crowded(loss: Loss, field: Field) -> bool:
     return loss.basis.rank > _CROWDED * field.room and not loss.may_saturate
 
 
-def sparse_cap(field: Field) -> int:
+def sparse_cap(field: Field, columns: float = math.inf) -> int:
     """A number of terms whose columns are far from fitting the rows exactly, and easy to prove."""
     forced, free = int(field.forced.sum()), np.sort(field.widths[~field.forced])[::-1]
-    fitting = int((field.widths[field.forced].sum() + free.cumsum() <= (field.room + 1) // 2).sum())
+    columns = min(columns, (field.room + 1) // 2)
+    fitting = int((field.widths[field.forced].sum() + free.cumsum() <= columns).sum())
     provable = (k for k in range(len(free)) if math.comb(len(free), k + 1) > _MOST_SUBSETS)
     return forced + min(max(fitting, 1), next(provable, len(free)))
 

@@ -28,7 +28,8 @@ def to_statsmodels(
     schema, options = result.schema, dict(result.options)
     sample = model_data(result, data, y, weights=weights, offset=offset, as_fitted=True)
     counts = options.get("weight_type") == "frequency" and sample.weights is not None
-    unlike = [name for name in options if name in ("ridge", "signs", "coef_bounds", "coef_sum")]
+    changing = "ridge", "signs", "coef_bounds", "coef_sum"
+    unlike = [name for name in changing if options.get(name, ()) not in ((), {})]
     if unlike := unlike + ["frequency weights"] * (counts and schema.family == "gaussian"):
         raise InputError(
             f"This model was fitted with {unlike[0]}, which statsmodels' plain fit would ignore. "
@@ -51,6 +52,12 @@ def to_statsmodels(
         response -= 0 if sample.offset is None else sample.offset
         return _linear(response, X, basis, back, sample.weights, schema.intercept)
     given = {"freq_weights" if counts else "var_weights": sample.weights, "offset": sample.offset}
+    if np.ptp(sample.y) == 0:
+        raise InputError("The response is constant on these rows, which statsmodels cannot fit.")
+    if schema.family == "binomial" and sample.weights is not None and (sample.y % 1).any():
+        # Only from events and non-events does statsmodels work out the binomial's likelihood.
+        response = pd.concat([response, (1 - response).rename("others")], axis=1)
+        response, given = response.mul(sample.weights, axis=0), {"offset": sample.offset}
     return _generalised(response, X, basis, back, schema.family, given)
 
 
@@ -73,7 +80,7 @@ def _linear(
 
 
 def _generalised(
-    y: pd.Series, X: pd.DataFrame, basis: Floats, back: Floats, family: str, given: dict[str, Any]
+    y: Any, X: pd.DataFrame, basis: Floats, back: Floats, family: str, given: dict[str, Any]
 ) -> Any:
     from statsmodels.genmod import families
     from statsmodels.genmod import generalized_linear_model as glm

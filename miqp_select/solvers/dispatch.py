@@ -10,6 +10,7 @@ from miqp_select.errors import say, warn
 from miqp_select.options import Settings
 from miqp_select.path import Path
 from miqp_select.problem import Problem
+from miqp_select.problem.building import made_sparse
 from miqp_select.result import Result, Status
 from miqp_select.solvers import enumeration
 from miqp_select.solvers.native import driver
@@ -22,7 +23,11 @@ _GLANCE_SECONDS = 0.25  # for a search that only marks a winner in a table
 def solve(problem: Problem, settings: Settings, began: float | None = None) -> Result:
     """The best subset. `began` is when the time limit started, on `clock`."""
     run = Run(problem, settings, began)
-    return results(run, _search(run))[0]
+    best = results(run, _search(run))[0]
+    by_default = settings.objective.criterion is None and problem.objective == "bic"
+    if by_default and best.rss == 0 and best.df > problem.loss.lucky_above:
+        return solve(*made_sparse(problem, settings), run.began)
+    return best
 
 
 def solve_path(problem: Problem, settings: Settings, began: float | None = None) -> Path:

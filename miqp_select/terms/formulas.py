@@ -50,6 +50,7 @@ _OPERATORS = {
     ast.NotEq: "not_equal",
 }
 _INSTEAD = {
+    "cbind": "Give the share, as in I(events / trials), with the trials as weights.",
     "offset": "Add it as a term of its own, as in y ~ x + offset(z).",
     "poly": f"Write poly(x, 2) or poly(x, 2, raw=TRUE), with a degree from 1 to {MAX_POWER}.",
     "scale": "Write scale(x), with TRUE, FALSE or a number as center= or scale=.",

@@ -196,3 +196,23 @@ def test_counts_ahead_feed_on_their_predictions():
 def test_what_does_not_apply_is_refused(call, message):
     with pytest.raises(ms.InputError, match=message):
         call(draw("binomial"), "y", family="binomial")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cross_validation_sees_tiny_rates(family):
+    frame = draw("poisson").assign(w=1e8)
+    found = ms.best_subset_cv(frame[COLUMNS], frame.y / 1e8, weights=frame.w, family=family)
+    assert {"a", "b"} <= set(found.terms)
+
+
+def test_statsmodels_has_the_same_likelihood_for_shares():
+    frame = draw("poisson").assign(w=lambda frame: frame.y + frame.w)
+    frame["y"] /= frame.w
+    found = ms.best_subset("y ~ a + b", frame, family="binomial", weights="w", criterion="aic")
+    assert ms.to_statsmodels(found, frame).aic == pytest.approx(found.objective)
+
+
+def test_poisson_intervals_need_whole_counts():
+    frame = draw("poisson")
+    with pytest.raises(ms.InputError, match="whole counts"):
+        ms.best_subset(frame[COLUMNS], frame.y / 3, family="poisson", intervals=True)

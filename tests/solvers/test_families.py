@@ -197,3 +197,20 @@ def test_a_refit_of_given_columns():
     expected = glm("poisson", X, y, [2, 0])
     np.testing.assert_allclose([plain.intercept, *plain.coef], expected.params, 1e-6)
     assert separated.diverging.tolist() == [False, True]
+
+
+def test_by_default_a_model_does_not_separate_the_rows_by_luck():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(40, 14))
+    y = random.random(40) < 1 / (1 + np.exp(-1.5 * X[:, 0]))
+    named, default = (best_subset(X, y, family="binomial", criterion=c) for c in ("bic", None))
+    assert (named.size, named.deviance) == (10, 0)
+    assert (default.terms, default.criterion, default.status) == (("x0",), "ebic", "optimal")
+    assert best_subset(X, X[:, 0] + X[:, 1] > 0, family="binomial").terms == ("x0", "x1")
+
+
+def test_a_full_model_that_fits_exactly_gives_no_dispersion():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(60, 10))
+    with pytest.raises(InputError, match="variance"):
+        best_subset(X, random.poisson(0.06 * np.exp(0.7 * X[:, 0])), family="quasipoisson")

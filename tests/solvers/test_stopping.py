@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.speed.instances import synthetic
 from miqp_select import NotProvenWarning, best_subset, best_subset_path, progress
+from miqp_select.solvers.native import driver
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -101,3 +102,18 @@ def test_memory_stays_flat_in_a_long_search(hard):
     finally:
         tracemalloc.stop()
     assert held[-1] - held[1] < 1_000_000  # an open subtree takes 10 kB, and the depth varies
+
+
+@pytest.mark.filterwarnings("ignore::miqp_select.NotProvenWarning")
+@pytest.mark.parametrize("options", [{"criterion": "aic"}, {"k": 12}, {"criterion": "press"}])
+def test_the_scout_narrows_the_gap_and_keeps_the_bound_valid(options, monkeypatch):
+    data = synthetic(n=120, p=60, rho=0.5)
+    monkeypatch.setattr(driver, "_FULL_BUDGET", 1e7)
+    monkeypatch.setattr(driver, "_SCOUT_AFTER", 0)
+    states = {}
+    for share in 0, 1:
+        monkeypatch.setattr(driver, "_SCOUT_SHARE", share)
+        seen = states[share] = []
+        stop = lambda state, seen=seen: seen.append(state) or len(seen) == 20  # noqa: E731
+        best_subset(*data, n_jobs=1, callback=stop, **options)
+    assert states[0][-1].bound < states[1][-1].bound <= best_subset(*data, **options).objective

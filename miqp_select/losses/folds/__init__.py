@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from miqp_select.arrays import Floats, Ints
 from miqp_select.basis import Basis
 from miqp_select.design import Design, Sample
+from miqp_select.errors import say
 from miqp_select.losses.base import Loss
 from miqp_select.losses.folds.bounding import Validator
 from miqp_select.losses.folds.charges import Charges
@@ -41,6 +42,12 @@ class CrossValidated(Loss):
         self.unit /= basis.reduction.weight
         self._width = width = int(basis.starts[-1]) + 1
         held = partition(design, settings.objective.folds) if name == "kfold" else []
+        if name == "press" and design.periods is not None:
+            note = (
+                "The rows are in time, and PRESS predicts each from later ones too. To train on "
+                "the past alone, use {best_subset_cv()} or {validation=}."
+            )
+            self.notes = (say(note),)
         if 0 < len(held) < self.rows:
             parts = [self._scaled(design.train.take(rows), len(rows) > width) for rows in held]
             starts = np.cumsum([0, *map(len, parts)])

@@ -35,6 +35,7 @@ from miqp_select.search.seam import score_all
 from miqp_select.search.tilting import TILTED
 
 _BLOCK = 4096  # rows at a time, so that X is not copied again
+_EXACT = 1e-9  # of the null deviance: a fit that leaves less says nothing of the dispersion
 
 
 class Deviance(Loss):
@@ -56,6 +57,8 @@ class Deviance(Loss):
         y, n = sample.y, basis.criteria.n
         informative = self.family != "binomial" or bool(((y > 0) & (y < 1)).any())
         self.may_saturate = n >= 2 * basis.rank + 4 or (informative and basis.full_rank)
+        if not informative:  # four rows of the rarer outcome for each column
+            self.lucky_above = max(int(min(y.sum(), len(y) - y.sum())) // 4, 3)
         self.criteria = replace(
             basis.criteria,
             family=self.family,
@@ -75,7 +78,7 @@ class Deviance(Loss):
         fit = self.fit(np.ones(self.space.starts[-1] - 1, bool))
         spare = self.criteria.n - self.basis.dependencies.rank - self.criteria.intercept
         found = self._pearson(self.linear(fit)) / spare if spare > 0 else np.nan
-        return max(found, self.floor * self.unit) if np.isfinite(found) else None
+        return found if np.isfinite(found) and fit[0] > _EXACT else None
 
     def kernel(self, searching: bool) -> Likelihood:
         width, rows = int(self.space.starts[-1]), self._rows
@@ -175,7 +178,8 @@ class Deviance(Loss):
     def _pearson(self, linear: Floats) -> float:
         errors = self._given(Y) - families.mean(self.family, linear)
         spread = np.maximum(families.variance(self.family, linear), 1e-300)
-        return float(self._given(WEIGHT) @ (errors * errors / spread) * self.unit)
+        with np.errstate(over="ignore", invalid="ignore"):  # a fit that diverges
+            return float(self._given(WEIGHT) @ (errors * errors / spread) * self.unit)
 
     def _given(self, line: int) -> Floats:
         return self._rows.given[line, : self.rows]

@@ -12,6 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 import numpy as np
 
 from miqp_select.solvers.native import checkpoint
+from miqp_select.solvers.native.scouting import Scout
 from miqp_select.solvers.native.subtrees import Instance, Report, Subtree, explore
 from miqp_select.solvers.run import Run
 from miqp_select.solvers.warm_start import WarmStart
@@ -22,6 +23,7 @@ from miqp_select.workers import open_executor, worker_count
 _FIRST_BUDGET = 1e7
 _FULL_BUDGET = 4e8
 _LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
+_SCOUT_AFTER, _SCOUT_SHARE = 0.5, 0.06  # seconds, and its share of the driver's time after them
 _TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
 _CHECKPOINT_SECONDS = 5.0
 _REVIEW_SECONDS = 0.2  # at most, between reviews
@@ -47,6 +49,7 @@ class _Driver:
         self.run, self.instance, self.starts = run, Instance.of(run.problem), WarmStart(run)
         self.waiting = [Subtree.root(run.problem, run.bounds)]
         self.running: dict[Future[Report], list[Subtree]] = {}
+        self.scout, self.scouted = Scout(run, self.instance), 0.0
         self.work = self.tie_work = self.saved_at = self.polished_at = 0.0
         self.goes_on, self.pace = True, _FULL_BUDGET / _LOCAL_SECONDS  # a worker's work in a second
         self.least_budget = min(run.problem.loss.least_budget, _FULL_BUDGET)
@@ -126,8 +129,7 @@ class _Driver:
     def review(self) -> None:
         """Update the bound, decide whether to go on, and give the heuristics their turn."""
         run, subtrees = self.run, self.open_subtrees()
-        closed = np.full(len(run.bounds), np.inf)
-        run.bounds = np.min([closed, *(subtree.bounds for subtree in subtrees)], axis=0)
+        self.update_bounds(subtrees)
         self.goes_on = bool(subtrees) and not run.should_stop()
         if self.goes_on and run.is_proven():
             self.tie_work = self.tie_work or self.work
@@ -142,14 +144,34 @@ class _Driver:
         share = 0.02 + 0.1 / (1 + run.seconds)
         self.starts.improve(min(share * (run.seconds - self.polished_at), 0.1))
         self.polished_at = run.seconds
+        self.let_scout(subtrees)
         if run.seconds > self.saved_at + _CHECKPOINT_SECONDS:
             self.save()
+
+    def update_bounds(self, subtrees: list[Subtree]) -> None:
+        closed = np.full(len(self.run.bounds), np.inf)
+        lowest = np.min([closed, *(subtree.bounds for subtree in subtrees)], axis=0)
+        self.run.bounds = np.maximum(lowest, self.scout.bounds)
+
+    def let_scout(self, subtrees: list[Subtree]) -> None:
+        run, budget = self.run, max(_FULL_BUDGET / 8, self.least_budget)
+        if self.scouted < _SCOUT_SHARE * (run.seconds - _SCOUT_AFTER) and not run.must_stop:
+            began = run.seconds
+            if report := self.scout.advance(subtrees, budget):
+                run.accept(report.found)
+                run.nodes += report.nodes
+                self.update_bounds(subtrees)
+            self.scouted += run.seconds - began
 
     def save(self) -> None:
         run, self.saved_at = self.run, self.run.seconds
         if run.settings.search.checkpoint is not None:
+            subtrees = [
+                subtree._replace(bounds=np.maximum(subtree.bounds, self.scout.bounds))
+                for subtree in self.open_subtrees()
+            ]
             try:
-                checkpoint.write(run.settings.search.checkpoint, run, self.open_subtrees())
+                checkpoint.write(run.settings.search.checkpoint, run, subtrees)
                 run.notes.clear()
             except OSError as error:  # the search is worth more than its checkpoint
                 run.notes[:] = [f"The checkpoint is out of date: {error}."]
