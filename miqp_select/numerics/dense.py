@@ -4,9 +4,11 @@ A symmetric matrix is kept in its lower triangle. Library calls do not serve at 
 cost more than the work, and bring their own threads.
 """
 
+from typing import Any
+
 from miqp_select.arrays import Floats
 from miqp_select.numerics.compiling import kernel, small
-from miqp_select.numerics.simd import LANES, at, first_lanes, load, spread, store, total
+from miqp_select.numerics.simd import LANES, WIDE, at, first_lanes, load, spread, store, total
 
 EPSILON = 2.220446049250313e-16
 BATCH = 8  # rank-one updates that wait to be applied together
@@ -49,35 +51,44 @@ def copy(target: Floats, source: Floats, rows: int, width: int, lower: bool) -> 
         set_row(target, i, source, i, 1.0, i + 1 if lower else width)
 
 
+@small
+def load_four(matrix: Floats, i: int, j: int) -> tuple[Any, Any, Any, Any]:
+    """The vectors at column j of four rows, from row i on."""
+    a, b = load(matrix, (i, j)), load(matrix, (i + 1, j))
+    return a, b, load(matrix, (i + 2, j)), load(matrix, (i + 3, j))
+
+
+@small
+def store_four(matrix: Floats, i: int, j: int, vectors: tuple[Any, Any, Any, Any]) -> None:
+    store(matrix, (i, j), vectors[0])
+    store(matrix, (i + 1, j), vectors[1])
+    store(matrix, (i + 2, j), vectors[2])
+    store(matrix, (i + 3, j), vectors[3])
+
+
 @kernel
 def add_products(
     target: Floats, left: Floats, right: Floats, first: int, last: int, width: int, lower: bool
 ) -> None:
     """target += left[first:last].T @ right[first:last], in blocks that stay in registers."""
-    for i in range(0, width, LANES):
+    for i in range(0, width, LANES if WIDE else 4):
         for j in range(0, i + 1 if lower else width, LANES):
-            a, b = load(target, (i, j)), load(target, (i + 1, j))
-            c, d = load(target, (i + 2, j)), load(target, (i + 3, j))
-            e, f = load(target, (i + 4, j)), load(target, (i + 5, j))
-            g, h = load(target, (i + 6, j)), load(target, (i + 7, j))
+            a, b, c, d = load_four(target, i, j)
+            e, f, g, h = load_four(target, i + 4, j) if WIDE else (a, b, c, d)
             for r in range(first, last):
                 row = load(right, (r, j))
                 a += at(left, (r, i)) * row
                 b += at(left, (r, i + 1)) * row
                 c += at(left, (r, i + 2)) * row
                 d += at(left, (r, i + 3)) * row
-                e += at(left, (r, i + 4)) * row
-                f += at(left, (r, i + 5)) * row
-                g += at(left, (r, i + 6)) * row
-                h += at(left, (r, i + 7)) * row
-            store(target, (i, j), a)
-            store(target, (i + 1, j), b)
-            store(target, (i + 2, j), c)
-            store(target, (i + 3, j), d)
-            store(target, (i + 4, j), e)
-            store(target, (i + 5, j), f)
-            store(target, (i + 6, j), g)
-            store(target, (i + 7, j), h)
+                if WIDE:
+                    e += at(left, (r, i + 4)) * row
+                    f += at(left, (r, i + 5)) * row
+                    g += at(left, (r, i + 6)) * row
+                    h += at(left, (r, i + 7)) * row
+            store_four(target, i, j, (a, b, c, d))
+            if WIDE:
+                store_four(target, i + 4, j, (e, f, g, h))
 
 
 @kernel

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -20,6 +20,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from miqp_select.arrays import Floats
 
 LANES = 8
+# Whether the registers hold 32 vectors, or only 8. It affects only speed.
+WIDE = bool(binding.get_host_cpu_features().get("avx512f"))
 _IR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -210,6 +212,21 @@ def total(_: Any, vector: Any) -> Any:
         while len(parts) > 1:
             parts = [*parts[2:], builder.fadd(parts[0], parts[1])]
         return parts[0]
+
+    return types.float64(vector), build
+
+
+@_typed
+def greatest(_: Any, vector: Any) -> Any:
+    """The greatest lane, if none is NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        best = values[0]
+        for apart in (4, 2, 1):
+            lanes = ir.VectorType(_INDEX, LANES)([lane ^ apart for lane in range(LANES)])
+            other = builder.shuffle_vector(best, best, lanes)
+            best = builder.select(builder.fcmp_ordered(">", other, best), other, best)
+        return builder.extract_element(best, _INDEX(0))
 
     return types.float64(vector), build
 

@@ -122,10 +122,9 @@ class Problem:
         """What subsets with these losses, ranks and numbers of terms compete on."""
         ranking = self.ranking
         size = terms if ranking.counts_terms else ranks
-        allowed = (terms <= ranking.max_terms) & (size < len(ranking.scale))
-        size = np.where(allowed, size, 0)
-        keys = np.maximum(losses, ranking.floor) * ranking.scale[size] + ranking.shift[size]
-        return np.where(allowed, keys, np.inf)
+        keys = np.maximum(losses, ranking.floor) * ranking.scale.take(size, mode="clip")
+        keys += ranking.shift.take(size, mode="clip")
+        return np.where((terms > ranking.max_terms) | (size >= len(ranking.scale)), np.inf, keys)
 
     def value(self, keys: Floats | float) -> Floats:
         """Keys in the objective's own units."""

@@ -59,13 +59,17 @@ def settle(tree: Tree, node: Node) -> bool:
         spend(tree.box, tree, node)
         free = info.free
         for wanted in (OUT, IN):  # exclusions first leave less to project
-            for slot in range(info.width - 1, 0, -1):
+            slot = 1
+            while slot < info.width:
                 term = at(index, (TERM, slot))
-                if slot < info.width and at(index, (STATE, term)) == wanted:
-                    info.free -= 1
-                    viable = follow_clauses(rules, 2 * term + (wanted == OUT), state)
-                    if not (viable and remove(tree, node, term, wanted == IN)):
-                        return False
+                if at(index, (STATE, term)) != wanted:
+                    slot += 1
+                    continue
+                last = at(index, (TERM, info.width - 1))  # if it must go too, it need not move
+                term, info.free = last if at(index, (STATE, last)) == wanted else term, info.free - 1
+                viable = follow_clauses(rules, 2 * term + (wanted == OUT), state)
+                if not (viable and remove(tree, node, term, wanted == IN)):
+                    return False
         if info.terms > tree.ranking.max_terms or info.affordable < 0:
             return False
         if free == info.free or not len(rules.literals) + len(rules.budgets):

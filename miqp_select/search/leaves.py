@@ -13,12 +13,14 @@ import numpy as np
 
 from miqp_select.arrays import Floats
 from miqp_select.numerics.compiling import folded, kernel, operation, small
-from miqp_select.numerics.dense import clear_row, multiply, rounding, set_row
+from miqp_select.numerics.dense import clear_row, load_four, multiply, rounding, set_row
 from miqp_select.numerics.simd import (
     LANES,
     all_positive,
     at,
     first_lanes,
+    greater,
+    greatest,
     lesser,
     load,
     spread,
@@ -29,7 +31,7 @@ from miqp_select.search.box_multipliers import shift_gram
 from miqp_select.search.group_leaves import screen_groups
 from miqp_select.search.node import COLUMN, TERM, Node
 from miqp_select.search.rules import obeys
-from miqp_select.search.scratch import DIAGONALS, LEFT, MAX_LEAF_TERMS, ROW, SLOPE
+from miqp_select.search.scratch import DIAGONALS, LEFT, MAX_LEAF_TERMS, OVER, PEAK, ROW, SLOPE
 from miqp_select.search.tree import Tree, mark_subset, offer, room_of, size_of
 
 _MOST_WORK = 3e8  # at one go, so that a stop is prompt
@@ -171,13 +173,12 @@ def list_suspects(tree: Tree, node: Node, terms: int, cutoff: float) -> int:
     diagonals[1, 0] = 1.0  # slot 0 is now a column that is orthogonal to all the others
     for j in range(width):
         squares[1, j, 0] = 0.0
-    scratch.tally[0].work += leaf_work(width - 1, terms)
     if terms == 2:
         clear_row(lines, SLOPE, width)
         set_row(lines, LEFT, diagonals, 1, 1.0, width)
         return list_pairs(tree, node, 1, 0, width, 0, 2)
     # picks[level] runs over the slots below picks[level - 1], until three picks are left.
-    patience = scratch.tally[0].work + _MOST_WORK  # for suspects that the constraints rule out
+    patience = scratch.tally[0].work + 2 * _MOST_WORK  # for suspects that the constraints rule out
     level, picks[0], picks[1] = 1, width, terms - 1
     while level:
         if level == terms - 2:
@@ -215,52 +216,83 @@ def eliminate(squares: Floats, lines: Floats, level: int, pivot: float, width: i
 @kernel
 def screen_triples(tree: Tree, node: Node, level: int, width: int, count: int) -> int:
     """Eliminate each slot in turn, four at a time, and test the pairs of slots below it."""
-    matrix, lines, own = tree.scratch.minors[level], tree.scratch.lines, DIAGONALS + level
+    scratch, own = tree.scratch, DIAGONALS + level
+    matrix, lines = scratch.minors[level], scratch.lines
+    for j in range(width):
+        if not at(lines, (own, j)) > 0:
+            return -1
+    measure_tiles(scratch.block, matrix, lines, own, width)
+    tiles = 0
     for top in range(width - 1, 2, -4):
-        for turn in range(4):
-            pick = max(top - turn, 0)
-            if not lines[own, pick] > 0:
-                return -1
-            over = 1 / lines[own, pick]
-            for h in range(0, top, LANES):  # the lanes from `pick` on are made to pass
+        for h in range(0, top, LANES):
+            peak = spread(0.0)
+            for turn in range(4):  # the lanes from `pick` on are made to pass
+                pick = max(top - turn, 0)
                 row = first_lanes(load(matrix, (pick, h)), pick - h)
-                left = first_lanes(load(lines, (own, h)) - over * row * row, pick - h)
+                slope = at(lines, (OVER, pick)) * row
+                left = first_lanes(load(lines, (own, h)) - slope * row, pick - h)
                 store(lines, (ROW + turn, h), row)
-                store(lines, (SLOPE + turn, h), over * row)
+                store(lines, (SLOPE + turn, h), slope)
                 store(
                     lines, (LEFT + turn, h), left + (1e100 - first_lanes(spread(1e100), pick - h))
                 )
-        if not pairs_pass(matrix, lines, top):
-            for turn in range(4):
-                tree.scratch.picks[level] = top - turn
-                count = list_pairs(tree, node, level, turn, top - turn, count, level + 2)
-                if count < 0:
-                    return -1
+                peak = greater(slope * row, peak)
+            peak = first_lanes(peak * load(lines, (OVER, h)), top - h)
+            store(lines, (PEAK, h), peak)
+        tested = check_pairs(scratch.block, matrix, lines, top)
+        tiles += abs(tested)
+        for turn in range(4 if tested < 0 else 0):
+            scratch.picks[level] = top - turn
+            count = list_pairs(tree, node, level, turn, top - turn, count, level + 2)
+            if count < 0:
+                return -1
+    scratch.tally[0].work += 100 * tiles + width * (width * (width / 200 + 1.5) + 10)
     return count
 
 
 @small
-def pairs_pass(matrix: Floats, lines: Floats, width: int) -> bool:
-    """Whether, in each of four turns, the 2 x 2 minors of matrix - outer(SLOPE, ROW) are positive.
-
-    LEFT is the diagonal. The pairs with slot 0 test the 1 x 1 minors.
-    """
-    even = odd = spread(1.0)
-    for h in range(0, width - 1, LANES):
-        rows, lefts = four_rows(lines, ROW, h), four_rows(lines, LEFT, h)
-        for j in range(h + 1, width):
-            entry, waiver = load(matrix, (j, h)), load(_WAIVERS, (min(j - h, LANES), 0))
-            even = lesser(minor(lines, 0, j, entry, rows[0], lefts[0], waiver), even)
-            odd = lesser(minor(lines, 1, j, entry, rows[1], lefts[1], waiver), odd)
-            even = lesser(minor(lines, 2, j, entry, rows[2], lefts[2], waiver), even)
-            odd = lesser(minor(lines, 3, j, entry, rows[3], lefts[3], waiver), odd)
-    return all_positive(lesser(even, odd))
+def measure_tiles(tiles: Floats, matrix: Floats, lines: Floats, own: int, width: int) -> None:
+    """tiles[i, h] = the greatest squared correlation of slot h with a later one of slots 8i to
+    8i + 7. lines[OVER] = 1 / the diagonal."""
+    for h in range(0, width, LANES):
+        store(lines, (OVER, h), 1.0 / load(lines, (own, h)))
+    for first in range(0, width, LANES):
+        for h in range(0, first + 1, LANES):
+            peak = spread(0.0)
+            for j in range(first, min(first + LANES, width)):
+                entry = first_lanes(load(matrix, (j, h)), j - h)
+                peak = greater(at(lines, (OVER, j)) * entry * entry, peak)
+            peak = first_lanes(peak * load(lines, (OVER, h)), width - h)
+            store(tiles, (first // LANES, h), peak)
 
 
 @small
-def four_rows(lines: Floats, first: int, h: int) -> tuple[Any, Any, Any, Any]:
-    a, b = load(lines, (first, h)), load(lines, (first + 1, h))
-    return a, b, load(lines, (first + 2, h)), load(lines, (first + 3, h))
+def check_pairs(tiles: Floats, matrix: Floats, lines: Floats, width: int) -> int:
+    """Whether, in each of four turns, the 2 x 2 minors of matrix - outer(SLOPE, ROW) are positive.
+    Returns how many tiles of 8 x 8 pairs it had to test, or minus that if one failed.
+
+    LEFT is the diagonal. The pairs with slot 0 test the 1 x 1 minors. Most tiles need no test:
+    three slots whose squared correlations are at most a, b and c have a determinant of at least
+    1 - a - b - c - 2√(abc).
+    """
+    even = odd = spread(1.0)
+    tested = 0
+    for first in range(0, width, LANES):
+        a = greatest(load(lines, (PEAK, first)))
+        for h in range(0, first + 1, LANES):
+            b, c = load(lines, (PEAK, h)), load(tiles, (first // LANES, h))
+            rest = (1 - 1e-6 - a) - b - c
+            if all_positive(lesser(rest * rest - (4 * a) * b * c, rest)):
+                continue
+            tested += 1
+            rows, lefts = load_four(lines, ROW, h), load_four(lines, LEFT, h)
+            for j in range(first, min(first + LANES, width)):
+                entry, waiver = load(matrix, (j, h)), load(_WAIVERS, (min(j - h, LANES), 0))
+                even = lesser(minor(lines, 0, j, entry, rows[0], lefts[0], waiver), even)
+                odd = lesser(minor(lines, 1, j, entry, rows[1], lefts[1], waiver), odd)
+                even = lesser(minor(lines, 2, j, entry, rows[2], lefts[2], waiver), even)
+                odd = lesser(minor(lines, 3, j, entry, rows[3], lefts[3], waiver), odd)
+    return tested if all_positive(lesser(even, odd)) else -tested
 
 
 @small

@@ -188,7 +188,9 @@ def vacate(node: Node, slot: int, keep: bool) -> None:
     else:
         for r in range(node.info.rows):
             data[r, slot] = data[r, last]
-    for r in range(LINES):
+    for r in range(node.info.waiting):
+        lines[r, slot], lines[BATCH + r, slot] = lines[r, last], lines[BATCH + r, last]
+    for r in range(FIT, LINES):
         lines[r, slot] = lines[r, last]
     if node.info.loaded:
         for i in range(slot):

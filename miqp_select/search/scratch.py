@@ -20,10 +20,9 @@ OUT_COST, IN_COST, MERIT = range(3)
 VECTOR, IMAGE, NORM = range(3, 6)
 # Within one screen of the leaves. The first three have a row for each of four picks at a time.
 SLOPE, ROW, LEFT, DIAGONALS = range(6, 22, 4)  # the last, for each of Scratch.minors
-SIGN = (
-    DIAGONALS + MAX_LEAF_TERMS
-)  # that each coefficient must have, or 0, times its column's length
-_LINES = SIGN + 1
+# The sign that each coefficient must have, or 0, times its column's length; 1 / the last of the
+# DIAGONALS; and each slot's greatest squared correlation with the four picks.
+SIGN, OVER, PEAK, _LINES = range(DIAGONALS + MAX_LEAF_TERMS, DIAGONALS + MAX_LEAF_TERMS + 4)
 
 # Work is in rough processor cycles. `halted` is set where the search stops for Tree.few.
 TALLY = np.dtype([("work", "f8"), ("nodes", "i8"), ("halted", "i8")])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from miqp_select.arrays import Mask
+from miqp_select.arrays import Ints, Mask
 from miqp_select.heuristics.lasso import lasso_subsets
 from miqp_select.heuristics.local_search import greedy, polish
 from miqp_select.heuristics.neighbours import Neighbours
@@ -55,7 +55,8 @@ class WarmStart:
                 break
         if not problem.is_path:
             subsets = [problem.forced, subsets[int(np.argmin(keys))]]
-        self._offer(np.array(subsets), "stepwise")
+        # Most of a path's sizes are proven at once, and `improve` polishes the rest.
+        self._offer(np.array(subsets), "stepwise", polishing=not problem.is_path)
         self._fill_long_list()
 
     def _fill_long_list(self) -> None:
@@ -98,7 +99,7 @@ class WarmStart:
         run, pool = self.run, self.run.pool
         if not self._enabled:
             return
-        until, lists = run.seconds + seconds, np.flatnonzero(np.isfinite(pool.keys[:, 0]))
+        until, lists = run.seconds + seconds, self._unproven()
         self._until = until + _POLISH_SECONDS
         for own in (*lists, *lists[::-1]):
             subset = pool.best(own)
@@ -109,11 +110,15 @@ class WarmStart:
                     if step := next(greedy(self._neighbours, found[0], adding), None):
                         found.append(polish(self._neighbours, *step)[0])
                 run.offer(np.array(found))
-        self._until = until
-        unproven = np.intersect1d(lists, np.flatnonzero(run.open_keys() < pool.keys[:, 0]))
+        self._until, unproven = until, self._unproven()
         while len(unproven) and not self._neighbours.stop():
             subset = self._shaken(pool.best(self._random.choice(unproven)))
             run.offer(polish(self._neighbours, subset, np.inf)[0][None])
+
+    def _unproven(self) -> Ints:
+        """The lists whose best subset may yet be beaten."""
+        best = self.run.pool.keys[:, 0]
+        return np.flatnonzero(np.isfinite(best) & (self.run.open_keys() < best))
 
     def _shaken(self, subset: Mask) -> Mask:
         inside, outside = np.flatnonzero(subset & ~self.run.problem.forced), np.flatnonzero(~subset)
@@ -123,13 +128,15 @@ class WarmStart:
             shaken[self._random.choice(terms, count, replace=False)] ^= True
         return shaken
 
-    def _offer(self, subsets: Mask, method: str) -> None:
+    def _offer(self, subsets: Mask, method: str, polishing: bool = True) -> None:
         run, problem = self.run, self.run.problem
         # A path has a subset for every size, and the large ones are slow to fit.
         batches = np.split(subsets, range(_BATCH, len(subsets), _BATCH))
         found = [
             run.offer(some, method) for i, some in enumerate(batches) if not (i and run.must_stop)
         ]
+        if not polishing:
+            return
         keys = np.concatenate(found)
         subsets, self._until = subsets[: len(keys)], run.seconds + _POLISH_SECONDS
         sizes = subsets.sum(axis=1) * problem.is_path

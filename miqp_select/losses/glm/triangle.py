@@ -13,11 +13,11 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import kernel, small
-from miqp_select.numerics.dense import clear_row, rounding
-from miqp_select.numerics.simd import LANES, at, first_lanes, load, spread, store, total
+from miqp_select.numerics.dense import clear_row, load_four, rounding
+from miqp_select.numerics.simd import LANES, WIDE, at, first_lanes, load, spread, store, total
 
 ROOT, TARGET = 0, 1  # rows of `lines`: the square root of each row's weight, and its response
-STRIDE = 8 * LANES  # rows that `predict_rows` takes at a time
+STRIDE = 8 * LANES  # rows that `predict_rows` takes at a time, at most
 # Rows of Triangle.lines, by place: sums of squares of the columns, and what `solve` finds.
 NORM, SOLUTION, SPARE = range(3)
 
@@ -77,13 +77,10 @@ def factor(triangle: Triangle, data: Floats, lines: Floats, length: int, count: 
 
 
 @small
-def four(array: Floats, row: int, i: int, rows_apart: int, apart: int) -> tuple[Any, ...]:
-    return (
-        load(array, (row, i)),
-        load(array, (row + rows_apart, i + apart)),
-        load(array, (row + 2 * rows_apart, i + 2 * apart)),
-        load(array, (row + 3 * rows_apart, i + 3 * apart)),
-    )
+def load_run(array: Floats, row: int, i: int) -> tuple[Any, ...]:
+    """Four vectors of one row, from entry i on."""
+    a, b = load(array, (row, i)), load(array, (row, i + LANES))
+    return a, b, load(array, (row, i + 2 * LANES)), load(array, (row, i + 3 * LANES))
 
 
 @small
@@ -99,19 +96,22 @@ def add_totals(upper: Floats, i: int, j: int, sums: Any) -> None:
 
 @small
 def add_gram(upper: Floats, block: Floats, width: int, rows: int) -> None:
-    """Four columns by four at a time, in registers."""
-    for i in range(0, width, 4):
-        for j in range(i, width, 4):
+    """Four columns by as many at a time as stay in registers."""
+    for i in range(0, width, 4 if WIDE else 1):
+        for j in range(i - i % 4, width, 4):
             zero = spread(0.0)
             a = b = c = d = zero, zero, zero, zero
             for r in range(0, rows, LANES):
-                left, right = four(block, i, r, 1, 0), four(block, j, r, 1, 0)
-                a, b = plus(a, left[0], right), plus(b, left[1], right)
-                c, d = plus(c, left[2], right), plus(d, left[3], right)
+                left, right = load_four(block, i, r), load_four(block, j, r)
+                a = plus(a, left[0], right)
+                if WIDE:
+                    b, c = plus(b, left[1], right), plus(c, left[2], right)
+                    d = plus(d, left[3], right)
             add_totals(upper, i, j, a)
-            add_totals(upper, i + 1, j, b)
-            add_totals(upper, i + 2, j, c)
-            add_totals(upper, i + 3, j, d)
+            if WIDE:
+                add_totals(upper, i + 1, j, b)
+                add_totals(upper, i + 2, j, c)
+                add_totals(upper, i + 3, j, d)
 
 
 @kernel
@@ -200,17 +200,21 @@ def predict_rows(
     triangle.work[0] += length * count * (count * 0.04 + 0.8)
     for i in range(count):
         triangle.lines[SPARE, i] = 1 / (upper[i, i] or null)
-    for top in range(0, length, STRIDE):
+    step = STRIDE if WIDE else half
+    for top in range(0, length, step):
         for i in range(count):
             column = triangle.columns[i]
-            a, b = four(data, column, top, 0, LANES), four(data, column, top + half, 0, LANES)
+            a = load_run(data, column, top)
+            b = load_run(data, column, top + half) if WIDE else a
             for r in range(i):
                 slope = -at(upper, (r, i))
-                a = plus(a, slope, four(block, r, 0, 0, LANES))
-                b = plus(b, slope, four(block, r, half, 0, LANES))
-            store_four(block, i, 0, triangle.lines[SPARE, i], a)
-            store_four(block, i, half, triangle.lines[SPARE, i], b)
-        for j in range(0, STRIDE, LANES):
+                a = plus(a, slope, load_run(block, r, 0))
+                if WIDE:
+                    b = plus(b, slope, load_run(block, r, half))
+            store_run(block, i, 0, triangle.lines[SPARE, i], a)
+            if WIDE:
+                store_run(block, i, half, triangle.lines[SPARE, i], b)
+        for j in range(0, step, LANES):
             value = square = spread(0.0)
             for i in range(count):
                 own = load(block, (i, j))
@@ -220,7 +224,7 @@ def predict_rows(
 
 
 @small
-def store_four(array: Floats, row: int, i: int, factor: float, parts: Any) -> None:
+def store_run(array: Floats, row: int, i: int, factor: float, parts: Any) -> None:
     store(array, (row, i), factor * parts[0])
     store(array, (row, i + LANES), factor * parts[1])
     store(array, (row, i + 2 * LANES), factor * parts[2])

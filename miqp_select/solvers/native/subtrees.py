@@ -79,7 +79,7 @@ def explore(
     """
     (scorer, ranking), subtrees = instance, list(subtrees)
     loss, width = scorer.loss, int(scorer.loss.space.starts[-1])
-    own, stack = pool.with_fits(width + 1), _allocate(instance, budget if few else np.inf)
+    own, stack = pool.with_fits(width + 1), _allocate(instance, budget)
     scratch = Scratch.of(loss.space, scorer.rules.costs.shape[1])
     parts = *scorer.parts(searching=True), ranking, own, scratch
     descent = budget / 2 if pieces else float(budget)
