@@ -17,8 +17,8 @@ from miqp_select.search.tree import Tree
 CLOSED, SPLIT, DECIDED, UNDECIDED = -1, -2, -3, -4  # outcomes, other than a term to branch on
 
 # These affect only speed.
-_SWEEPS_AFTER_SPLIT = 3
-_MOST_STEPS, _STEPS_UNBOUNDED = 24.0, 50.0
+_SWEEPS_IF_OUT = 2  # at least, after a term is left out; other nodes have one
+_MOST_STEPS, _STEPS_UNBOUNDED = 36.0, 100.0
 
 
 @entry
@@ -41,7 +41,7 @@ def descend(whole: Tree, nodes: Node) -> int:
             tally.halted = True
             break
         else:
-            node.info.sweeps = _SWEEPS_AFTER_SPLIT if choice == SPLIT else 1
+            node.info.sweeps = 1
             push(stack, depth)
             depth += 1
             child = node_at(stack, depth)
@@ -50,6 +50,7 @@ def descend(whole: Tree, nodes: Node) -> int:
                 node.info.low = child.info.high + 1
             else:
                 child.index[STATE, choice], node.index[STATE, choice] = IN, OUT
+                node.info.sweeps = _SWEEPS_IF_OUT
         if tally.work > tree.budget or depth + 1 == len(stack.info):
             break
     return depth + 1
@@ -87,7 +88,7 @@ def examine(tree: Tree, node: Node) -> int:
         return CLOSED
     if short < np.inf and band_end(tree, node) < info.high and not is_blind(tree, node):
         return SPLIT
-    branching_work = steps_to_close(tree.scratch, node, short) * node_work(info.width)
+    branching_work = steps_to_close(tree.scratch, node, short) * node_work(info.width) / 2
     if work < branching_work and seam.screen(loss, tree, node):
         return CLOSED
     return choose_term(tree, node)

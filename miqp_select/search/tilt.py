@@ -55,7 +55,9 @@ from miqp_select.search.node import (
 )
 from miqp_select.search.scratch import IMAGE, IN_COST, OUT_COST, Scratch
 
-_LEAST_GAIN = 0.06  # in barriers, for a change of tilt to be worth its update; affects only speed
+# These affect only speed.
+_LEAST_GAIN = 0.11  # in barriers, for a change of tilt to be worth its update
+_OVERSHOOT = 1.28  # each change goes this much further, as the others' changes will ask of it
 
 
 @kernel
@@ -258,6 +260,8 @@ def sweep(starts: Ints, node: Node, scratch: Scratch, t: float, barrier: float) 
         most = math.sqrt(over + old * old)
         slope = t * weight * old + (at(lines, (FIT, j)) - t * pull) * over
         new = math.copysign(best_share(abs(slope) / most, t * weight, barrier) * most, slope)
+        halfway = (most + abs(new)) / 2
+        new = max(min(old + _OVERSHOOT * (new - old), halfway), -halfway)
         room = most * most * (most * most - max(new * new, old * old))
         if (new - old) ** 2 * ((t * most) ** 2 + slope**2) > _LEAST_GAIN * barrier * room:
             diagonal, change, step = fetch(node, j), new * new - old * old, weight * (new - old)

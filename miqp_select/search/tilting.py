@@ -19,8 +19,9 @@ from miqp_select.search.tilt import height, load_easing, price_terms, sweep
 from miqp_select.search.tree import Tree
 
 # These affect only speed.
-_FAST = 0.15  # sweeps go on while each closes this share of the shortfall that is left
-_BARRIER_BY_PRICE, _BARRIER_BY_SHORTFALL = 0.04, 0.4
+_FAST = 0.15  # near to closing, sweeps go on while each closes this share of the shortfall
+_FAR = 10.0  # a shortfall of this many prices halves that share
+_BARRIER_BY_PRICE, _BARRIER_BY_SHORTFALL = 0.025, 1.5
 
 
 @folded
@@ -55,15 +56,21 @@ def shortfall_at(tree: Tree, node: Node, t: float) -> float:
     return short
 
 
-@kernel
+@small
 def improve_tilt(loss: Any, tree: Tree, node: Node, short: float, before: float) -> bool:
+    return tilt_further(tree, node, short, before, _BARRIER_BY_SHORTFALL)
+
+
+@kernel
+def tilt_further(tree: Tree, node: Node, short: float, before: float, caution: float) -> bool:
+    """`seam.improve`. With more `caution`, the tilt leaves the node's children more room."""
     info, t = node.info, choose_price(tree, node, band_end(tree, node))
-    if not (info.sweeps > 0 or before - short > _FAST * short) or t <= 0:
+    if t <= 0 or not (info.sweeps > 0 or before - short > _FAST / (1 / short + 1 / (_FAR * t * t))):
         return False
     if len(tree.rules.budgets):
         reprice(tree.box, tree, node, True)
         t = choose_price(tree, node, band_end(tree, node))
-    spread = _BARRIER_BY_SHORTFALL * min(short, 100 * t * t) / info.width
+    spread = caution * min(short, 100 * t * t) / info.width
     sweep(tree.space.starts, node, tree.scratch, t, _BARRIER_BY_PRICE * t * t + spread)
     return True
 

@@ -64,7 +64,7 @@ from miqp_select.search.node import COLUMN, FIT, SLOT, STATE, TERM, TILT, WEIGHT
 from miqp_select.search.pool import NO_CUTOFF
 from miqp_select.search.sizes import target
 from miqp_select.search.space import IN
-from miqp_select.search.tilting import improve_tilt
+from miqp_select.search.tilting import tilt_further
 from miqp_select.search.tree import Tree
 
 # Node.memory has the intervals' three rows. The rows after them run on as one list: these facts,
@@ -87,6 +87,7 @@ _LONGEST_MOVE = 2.0  # of a centre, at one refresh
 _MUCH_LEFT_OUT = 0.1
 _EASED = 0.96  # the share of the tilt that gives the shortest intervals
 _LEAST_GAIN = 0.15  # of the shortfall since the last refresh, for another to be worth making
+_CAUTION = 0.6  # less than in least squares, since a higher bound also shortens the intervals
 _SWEEPS = 4  # of the tilt, after a refresh
 
 
@@ -120,7 +121,7 @@ def load_minorant(loss: Likelihood, tree: Tree, node: Node) -> bool:
 
 def improve_minorant(loss: Likelihood, tree: Tree, node: Node, short: float, before: float) -> bool:
     """Tilt while that pays, and then ask for a refresh if it would."""
-    if improve_tilt(loss, tree, node, short, before):
+    if tilt_further(tree, node, short, before, _CAUTION):
         return True
     facts, info = node.memory[FACTS], node.info
     # The further a node is from closing, the more nodes share in even a small gain.

@@ -23,7 +23,7 @@ from miqp_select.workers import open_executor, worker_count
 _FIRST_BUDGET = 1e7
 _FULL_BUDGET = 4e8
 _LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
-_SCOUT_AFTER, _SCOUT_SHARE = 0.5, 0.06  # seconds, and its share of the driver's time after them
+_SCOUT_AFTER, _SCOUT_SHARE = 1.0, 0.06  # seconds, and its share of the driver's time after them
 _TIE_BUDGET = 2e9  # for choosing among ties, once the proof is complete
 _CHECKPOINT_SECONDS = 5.0
 _REVIEW_SECONDS = 0.2  # at most, between reviews
@@ -141,7 +141,7 @@ class _Driver:
         if self.work > _LASSO_AFTER and "lasso" not in run.starts and run.seconds_left > 1:
             self.starts.lasso()
         # A poor incumbent costs most early on, so the heuristics' share of the time falls.
-        share = 0.02 + 0.1 / (1 + run.seconds)
+        share = 0.02 + 0.04 / (1 + run.seconds)
         self.starts.improve(min(share * (run.seconds - self.polished_at), 0.1))
         self.polished_at = run.seconds
         self.let_scout(subtrees)
