@@ -20,7 +20,7 @@ from miqp_select.workers import open_executor, worker_count
 
 # Budgets are in rough processor cycles. Early ones are small, so that a better subset is soon
 # polished and shared; later ones are a tenth of a second or so.
-_FIRST_BUDGET = 1e7
+_FIRST_BUDGET = 8e7
 _FULL_BUDGET = 4e8
 _LASSO_AFTER = 3e9  # importing scikit-learn takes longer than most searches
 _SCOUT_AFTER, _SCOUT_SHARE = 1.0, 0.06  # seconds, and its share of the driver's time after them

@@ -121,7 +121,7 @@ def _allocate(instance: Instance, budget: float) -> layout.Node:
     if loss.keeps_memory:  # a full stack then loses nothing but a little time
         depth = min(depth, _KEPT_BYTES // (8 * rows * length))
     depth = max(depth, 3)
-    depth = int(min(depth, 3 + budget / (20 * floats)))  # clearing it must not outlast a short turn
+    depth = int(min(depth, 3 + budget / (50 * floats)))  # clearing it takes time too
     return layout.allocate(loss.space, len(ranking.scale), depth, tracked, multipliers, loss.memory)
 
 
