@@ -66,6 +66,19 @@ def store_four(matrix: Floats, i: int, j: int, vectors: tuple[Any, Any, Any, Any
     store(matrix, (i + 3, j), vectors[3])
 
 
+@small
+def add_multiples(sums: Any, factors: Any, part: Any) -> tuple[Any, Any, Any, Any]:
+    """Each of four sums, plus its own factor times `part`."""
+    a, b = sums[0] + factors[0] * part, sums[1] + factors[1] * part
+    return a, b, sums[2] + factors[2] * part, sums[3] + factors[3] * part
+
+
+@small
+def across(matrix: Floats, i: int, j: int) -> tuple[float, float, float, float]:
+    a, b = at(matrix, (i, j)), at(matrix, (i, j + 1))
+    return a, b, at(matrix, (i, j + 2)), at(matrix, (i, j + 3))
+
+
 @kernel
 def add_products(
     target: Floats, left: Floats, right: Floats, first: int, last: int, width: int, lower: bool
@@ -73,22 +86,16 @@ def add_products(
     """target += left[first:last].T @ right[first:last], in blocks that stay in registers."""
     for i in range(0, width, LANES if WIDE else 4):
         for j in range(0, i + 1 if lower else width, LANES):
-            a, b, c, d = load_four(target, i, j)
-            e, f, g, h = load_four(target, i + 4, j) if WIDE else (a, b, c, d)
+            near = load_four(target, i, j)
+            far = load_four(target, i + 4, j) if WIDE else near
             for r in range(first, last):
                 row = load(right, (r, j))
-                a += at(left, (r, i)) * row
-                b += at(left, (r, i + 1)) * row
-                c += at(left, (r, i + 2)) * row
-                d += at(left, (r, i + 3)) * row
+                near = add_multiples(near, across(left, r, i), row)
                 if WIDE:
-                    e += at(left, (r, i + 4)) * row
-                    f += at(left, (r, i + 5)) * row
-                    g += at(left, (r, i + 6)) * row
-                    h += at(left, (r, i + 7)) * row
-            store_four(target, i, j, (a, b, c, d))
+                    far = add_multiples(far, across(left, r, i + 4), row)
+            store_four(target, i, j, near)
             if WIDE:
-                store_four(target, i + 4, j, (e, f, g, h))
+                store_four(target, i + 4, j, far)
 
 
 @kernel

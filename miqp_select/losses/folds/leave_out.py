@@ -15,8 +15,18 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints, Mask
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import kernel, small
-from miqp_select.numerics.dense import BATCH, EPSILON, add_products, clear_row, invert, sum_squares
-from miqp_select.numerics.simd import LANES, at, load, spread, store, total
+from miqp_select.numerics.dense import (
+    BATCH,
+    EPSILON,
+    add_multiples,
+    add_products,
+    clear_row,
+    invert,
+    load_four,
+    store_four,
+    sum_squares,
+)
+from miqp_select.numerics.simd import LANES, WIDE, at, load, spread, total
 from miqp_select.search.fitting import Bench, orthogonalise
 from miqp_select.search.space import Space
 
@@ -71,6 +81,16 @@ def most_growth(error: float, allowed: float) -> float:
     return min(max(allowed / error, 4.0), 1e4)
 
 
+@small
+def down(matrix: Floats, i: int, j: int) -> tuple[float, float, float, float]:
+    return (
+        at(matrix, (i, j)),
+        at(matrix, (i + 1, j)),
+        at(matrix, (i + 2, j)),
+        at(matrix, (i + 3, j)),
+    )
+
+
 @kernel
 def combine(
     target: Floats,
@@ -83,30 +103,18 @@ def combine(
     width: int,
 ) -> None:
     """target += source[:, columns[first:last]] @ weights[first:last], for whole vectors of rows."""
-    for r in range(0, rows, LANES):
+    for r in range(0, rows, LANES if WIDE else 4):
         for j in range(0, width, LANES):
-            a, b = load(target, (r, j)), load(target, (r + 1, j))
-            c, d = load(target, (r + 2, j)), load(target, (r + 3, j))
-            e, f = load(target, (r + 4, j)), load(target, (r + 5, j))
-            g, h = load(target, (r + 6, j)), load(target, (r + 7, j))
+            near = load_four(target, r, j)
+            far = load_four(target, r + 4, j) if WIDE else near
             for i in range(first, last):
                 row, column = load(weights, (i, j)), at(columns, (i,))
-                a += at(source, (r, column)) * row
-                b += at(source, (r + 1, column)) * row
-                c += at(source, (r + 2, column)) * row
-                d += at(source, (r + 3, column)) * row
-                e += at(source, (r + 4, column)) * row
-                f += at(source, (r + 5, column)) * row
-                g += at(source, (r + 6, column)) * row
-                h += at(source, (r + 7, column)) * row
-            store(target, (r, j), a)
-            store(target, (r + 1, j), b)
-            store(target, (r + 2, j), c)
-            store(target, (r + 3, j), d)
-            store(target, (r + 4, j), e)
-            store(target, (r + 5, j), f)
-            store(target, (r + 6, j), g)
-            store(target, (r + 7, j), h)
+                near = add_multiples(near, down(source, r, column), row)
+                if WIDE:
+                    far = add_multiples(far, down(source, r + 4, column), row)
+            store_four(target, r, j, near)
+            if WIDE:
+                store_four(target, r + 4, j, far)
 
 
 @kernel

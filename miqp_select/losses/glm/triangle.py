@@ -13,7 +13,7 @@ import numpy as np
 from miqp_select.arrays import Floats, Ints
 from miqp_select.numerics import simd
 from miqp_select.numerics.compiling import kernel, small
-from miqp_select.numerics.dense import clear_row, load_four, rounding
+from miqp_select.numerics.dense import add_multiples, clear_row, load_four, rounding
 from miqp_select.numerics.simd import LANES, WIDE, at, first_lanes, load, spread, store, total
 
 ROOT, TARGET = 0, 1  # rows of `lines`: the square root of each row's weight, and its response
@@ -84,12 +84,6 @@ def load_run(array: Floats, row: int, i: int) -> tuple[Any, ...]:
 
 
 @small
-def plus(sums: Any, factor: Any, parts: Any) -> tuple[Any, ...]:
-    a, b = sums[0] + factor * parts[0], sums[1] + factor * parts[1]
-    return a, b, sums[2] + factor * parts[2], sums[3] + factor * parts[3]
-
-
-@small
 def add_totals(upper: Floats, i: int, j: int, sums: Any) -> None:
     store(upper, (i, j), load(upper, (i, j)) + simd.totals(sums[0], sums[1], sums[2], sums[3]))
 
@@ -103,10 +97,10 @@ def add_gram(upper: Floats, block: Floats, width: int, rows: int) -> None:
             a = b = c = d = zero, zero, zero, zero
             for r in range(0, rows, LANES):
                 left, right = load_four(block, i, r), load_four(block, j, r)
-                a = plus(a, left[0], right)
+                a = add_multiples(a, right, left[0])
                 if WIDE:
-                    b, c = plus(b, left[1], right), plus(c, left[2], right)
-                    d = plus(d, left[3], right)
+                    b, c = add_multiples(b, right, left[1]), add_multiples(c, right, left[2])
+                    d = add_multiples(d, right, left[3])
             add_totals(upper, i, j, a)
             if WIDE:
                 add_totals(upper, i + 1, j, b)
@@ -208,9 +202,9 @@ def predict_rows(
             b = load_run(data, column, top + half) if WIDE else a
             for r in range(i):
                 slope = -at(upper, (r, i))
-                a = plus(a, slope, load_run(block, r, 0))
+                a = add_multiples(a, load_run(block, r, 0), slope)
                 if WIDE:
-                    b = plus(b, slope, load_run(block, r, half))
+                    b = add_multiples(b, load_run(block, r, half), slope)
             store_run(block, i, 0, triangle.lines[SPARE, i], a)
             if WIDE:
                 store_run(block, i, half, triangle.lines[SPARE, i], b)
