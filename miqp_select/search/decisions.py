@@ -66,10 +66,8 @@ def settle(tree: Tree, node: Node) -> bool:
                     slot += 1
                     continue
                 last = at(index, (TERM, info.width - 1))  # if it must go too, it need not move
-                term, info.free = (
-                    last if at(index, (STATE, last)) == wanted else term,
-                    info.free - 1,
-                )
+                term = last if at(index, (STATE, last)) == wanted else term
+                info.free -= 1
                 viable = follow_clauses(rules, 2 * term + (wanted == OUT), state)
                 if not (viable and remove(tree, node, term, wanted == IN)):
                     return False

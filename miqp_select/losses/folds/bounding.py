@@ -5,7 +5,6 @@ also below the loss, and its tilted bound serves where few terms can be added or
 nearly dependent.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ from miqp_select.search.fitting import Bench, fit_plainly
 from miqp_select.search.leaves import form_gram, gram_screening_work, screen_formed
 from miqp_select.search.node import COLUMN, SCALE, Node
 from miqp_select.search.rules import Rules
-from miqp_select.search.scratch import IN_COST, MERIT, OUT_COST
+from miqp_select.search.scratch import MERIT, OUT_COST
 from miqp_select.search.sizes import band_end
 from miqp_select.search.space import Space
 from miqp_select.search.tilting import improve_tilt, tilted_shortfall
@@ -45,9 +44,9 @@ _BY_RESIDUALS, _BY_CHARGES = 0, 1  # Node.info.stage
 _FEW = 0.08  # of the free terms: with room for no more, the residuals' bound is used
 _SCREENED = 0.2  # likewise, for the leaves to be screened
 _NODE_COST = 10  # over that of a node in least squares
-_SWEEPS, _FAST = 3, 0.2  # after a build; then while each closes this share of the shortfall
+_SWEEPS, _FAST = 2, 0.07  # after a build; then while each closes this share of the shortfall
 _DROPPED = 0.25  # the share of the columns whose exclusion calls for a new quadratic
-_BARRIER_BY_PRICE, _BARRIER_BY_SHORTFALL = 0.04, 0.45  # from about 1, the second feeds on itself
+_BARRIER_BY_PRICE, _BARRIER_BY_SHORTFALL = 0.02, 0.55  # from about 1, the second feeds on itself
 
 
 class Validator(NamedTuple):
@@ -170,14 +169,13 @@ def _improve(loss: Validator, tree: Tree, node: Node, short: float, before: floa
 
 
 def _rate(loss: Validator, tree: Tree, node: Node) -> None:
-    """By both costs, and by how tangled the column is: that is what keeps the charges low."""
+    """By the out-cost, and by how tangled the column is: that is what keeps the charges low."""
     if node.info.stage == _BY_RESIDUALS or node.info.stale or is_blind(tree, node):
         rate_columns(loss, tree, node)
         return
-    spare, noise = tree.scratch.lines, variance(tree, node)
+    spare = tree.scratch.lines
     for j in range(1, node.info.width):
-        merit = spare[OUT_COST, j] * math.sqrt(spare[IN_COST, j] + noise / 2)
-        spare[MERIT, j] = merit * max(node.lines[INFLATION, j] - 0.9, 0.1)
+        spare[MERIT, j] = spare[OUT_COST, j] * max(node.lines[INFLATION, j] - 0.9, 0.1) ** 0.65
 
 
 provide(

@@ -56,9 +56,9 @@ X_OF, Z_OF = 0, 1  # Relaxation.places
 
 # These affect only speed.
 _EASE, _ATTEMPTS = 0.04, 12  # what is added to the curves, in noise variances; each try triples it
-_LEAST_GAIN = 0.05  # in barriers, for a change to be worth its update
+_LEAST_GAIN = 0.09  # in barriers, for a change to be worth its update
 # The typical subset lies between the best so far and the least point, and is sure of no term.
-_TRUST, _RAREST, _COMMONEST, _CORRELATION = 0.6, 0.2, 0.75, 0.33
+_TRUST, _RAREST, _COMMONEST, _CORRELATION = 0.7, 0.16, 0.78, 0.36
 
 
 class Relaxation(NamedTuple):

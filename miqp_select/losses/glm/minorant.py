@@ -85,10 +85,10 @@ FACTS = 3
 _GUESSES, _GROWTH = 12, 1.5
 _LONGEST_MOVE = 2.0  # of a centre, at one refresh
 _MUCH_LEFT_OUT = 0.1
-_EASED = 0.96  # the share of the tilt that gives the shortest intervals
-_LEAST_GAIN = 0.15  # of the shortfall since the last refresh, for another to be worth making
-_CAUTION = 0.6  # less than in least squares, since a higher bound also shortens the intervals
-_SWEEPS = 4  # of the tilt, after a refresh
+_EASED = 0.92  # the share of the tilt that gives the shortest intervals
+_LEAST_GAIN = 0.22  # of the shortfall since the last refresh, for another to be worth making
+_CAUTION = 0.55  # less than in least squares, since a higher bound also shortens the intervals
+_SWEEPS = 5  # of the tilt, after a refresh
 
 
 def memory_shape(width: int, rows: int) -> tuple[int, int]:
