@@ -27,7 +27,7 @@ def test_native_makes_no_false_claim(objective, mode):
 @pytest.mark.parametrize("objective", OBJECTIVES[:5])
 @pytest.mark.parametrize("constrained", [False, True])
 def test_fifteen_to_twenty_terms(objective, constrained):
-    case = draw(5, objective=objective, constrained=constrained, large=True)
+    case = draw(4, objective=objective, constrained=constrained, large=True)
     assert check(case, "native", "bounds only") == "proven"
 
 

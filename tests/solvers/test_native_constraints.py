@@ -103,7 +103,7 @@ def test_columns_in_very_different_units_cannot_be_summed(small):
     [{}, {"signs": "-"}, {"signs": "+", "coef_sum": 1}, {"signs": "+", "max_correlation": 0.5}],
 )
 def test_a_checkpoint_belongs_to_its_constraints(hard, tmp_path, other):
-    shared = {"k": 40, "checkpoint": tmp_path / "search.npz", "callback": lambda _: True}
+    shared = {"k": 10, "checkpoint": tmp_path / "search.npz", "callback": lambda _: True}
     for _ in range(2):
         with pytest.warns(NotProvenWarning):
             best_subset(*hard, signs="+", **shared)

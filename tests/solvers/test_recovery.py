@@ -10,10 +10,16 @@ import pytest
 
 from benchmarks.speed.instances import synthetic
 from miqp_select import NotProvenWarning, best_subset
+from miqp_select.solvers.native import driver
 
 PROBLEM = {"n": 200, "p": 80, "rho": 0.7, "snr": 0.3}
 X, y = synthetic(**PROBLEM)
 K = 20
+
+
+@pytest.fixture(autouse=True)
+def short_first_turn(monkeypatch):
+    monkeypatch.setattr(driver, "_FIRST_BUDGET", 1e7)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +62,7 @@ import os
 from benchmarks.speed.instances import synthetic
 from miqp_select import best_subset
 from miqp_select.solvers.native import driver
-driver._CHECKPOINT_SECONDS = 0
+driver._CHECKPOINT_SECONDS, driver._FULL_BUDGET = 0, 1e7
 die = lambda state: state.nodes > {expected.nodes // 2} and os.kill(os.getpid(), 9)
 best_subset(*synthetic(**{PROBLEM}), k={K}, checkpoint={str(path)!r}, callback=die)
 """

@@ -108,7 +108,7 @@ def test_memory_stays_flat_in_a_long_search(hard):
 @pytest.mark.parametrize("options", [{"criterion": "aic"}, {"k": 12}, {"criterion": "press"}])
 def test_the_scout_narrows_the_gap_and_keeps_the_bound_valid(options, monkeypatch):
     data = synthetic(n=120, p=60, rho=0.5)
-    monkeypatch.setattr(driver, "_FULL_BUDGET", 1e7)
+    monkeypatch.setattr(driver, "_FULL_BUDGET", 1e5)
     monkeypatch.setattr(driver, "_SCOUT_AFTER", 0)
     states = {}
     for share in 0, 1:

@@ -28,7 +28,8 @@ def refit(sample: Sample, columns: Ints | list[int], family: str, intercept: boo
     terms = tuple(Term(names[j], (j,), (j,)) for j in columns)
     schema = Schema("y", names, names, terms, (), intercept, coding, family=family)
     design = Design(schema, sample, np.arange(n), n)
-    settings = Options.parse(family=family, variance=1.0).settings
+    variance = 1.0 if family == "quasipoisson" else None  # which saves fitting them twice
+    settings = Options.parse(family=family, variance=variance).settings
     basis = Basis.of(design, settings, None)
     loss = Deviance("deviance", basis, design, settings, False)
     if np.isnan(fit := loss.fit(np.ones(len(columns), bool))).any():
