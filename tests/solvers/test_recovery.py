@@ -63,8 +63,8 @@ from benchmarks.speed.instances import synthetic
 from miqp_select import best_subset
 from miqp_select.solvers.native import driver
 driver._CHECKPOINT_SECONDS, driver._FULL_BUDGET = 0, 1e7
-die = lambda state: state.nodes > {expected.nodes // 2} and os.kill(os.getpid(), 9)
-best_subset(*synthetic(**{PROBLEM}), k={K}, checkpoint={str(path)!r}, callback=die)
+die = lambda state: state.nodes > {expected.nodes // 4} and os.kill(os.getpid(), 9)
+best_subset(*synthetic(**{PROBLEM}), k={K}, checkpoint={str(path)!r}, callback=die, n_jobs=1)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert np.load(path)["nodes"] > 0 < len(np.load(path)["state"])

@@ -105,15 +105,18 @@ def test_memory_stays_flat_in_a_long_search(hard):
 
 
 @pytest.mark.filterwarnings("ignore::miqp_select.NotProvenWarning")
-@pytest.mark.parametrize("options", [{"criterion": "aic"}, {"k": 12}, {"criterion": "press"}])
-def test_the_scout_narrows_the_gap_and_keeps_the_bound_valid(options, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "budget"),
+    [({"criterion": "aic"}, 1e5), ({"k": 12}, 1e5), ({"criterion": "press"}, 1e7)],
+)
+def test_the_scout_narrows_the_gap_and_keeps_the_bound_valid(options, budget, monkeypatch):
     data = synthetic(n=120, p=60, rho=0.5)
-    monkeypatch.setattr(driver, "_FULL_BUDGET", 1e5)
+    monkeypatch.setattr(driver, "_FULL_BUDGET", budget)
     monkeypatch.setattr(driver, "_SCOUT_AFTER", 0)
     states = {}
-    for share in 0, 1:
+    for share in 0, 1e9:  # never, and at every turn
         monkeypatch.setattr(driver, "_SCOUT_SHARE", share)
         seen = states[share] = []
         stop = lambda state, seen=seen: seen.append(state) or len(seen) == 20  # noqa: E731
         best_subset(*data, n_jobs=1, callback=stop, **options)
-    assert states[0][-1].bound < states[1][-1].bound <= best_subset(*data, **options).objective
+    assert states[0][-1].bound < states[1e9][-1].bound <= best_subset(*data, **options).objective
