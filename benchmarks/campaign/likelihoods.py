@@ -213,6 +213,10 @@ class _Model:
             if not after < value * (1 - 1e-15) or value < 1e-18:
                 break
             linear, position, value = linear + size * change, position + size * step, after
+        unlimited = self.case.bounds is None and not (fixed.any() or self.ridge.any())
+        if unlimited and self.family == "binomial" and not (self.y % 1).any():  # noqa: SIM102
+            if ((linear[:n] - self.offset) * (2 * self.y - 1) > 1e-3).all():
+                value = 0.0  # it separates every row, however slowly the steps were getting there
         coef = fixed + moves @ (back @ position)[ones:]
         # A change in each column's last digit moves the predictor by about this much.
         moved = (
