@@ -201,7 +201,8 @@ class _Model:
         position, value = np.zeros(basis.shape[1]), self.loss(linear)
         for _ in range(1000):
             residual, curve = self.slopes(linear[:n])
-            least = 1e-18 * (1 + self.y.mean()) + 1e-9 * np.abs(residual)
+            least = 1e-18 * (1 + self.y.mean()) / (1 + (linear[:n] / 100) ** 2)
+            least += 1e-9 * np.abs(residual)
             roots = np.sqrt(weights * np.append(np.maximum(curve, least), np.ones(len(columns))))
             pull = weights * np.append(residual, -linear[n:]) / roots
             step = np.linalg.lstsq(basis * roots[:, None], pull, rcond=1e-15)[0]

@@ -91,7 +91,8 @@ def _criterion(case, data, rss, rank, full_rank, full_low, full_high):
     count = rank + ones + 1
     with np.errstate(all="ignore"):
         if name == "cp":
-            floor = data.tolerance[-1] ** 2 * data.total / 9
+            # The full model has no total to meet, so its tolerance is not widened for one.
+            floor = (data.tolerance[-1] / data.widening) ** 2 * data.total / 9
             ends = np.maximum([full_low, full_high], floor) / (n - full_rank - ones)
             variance = np.array([case.options["variance"]]) if "variance" in case.options else ends
             return rss / variance[:, None] - n + 2 * (rank + ones)
@@ -149,7 +150,8 @@ class _Data:
         self.tolerance = np.maximum(
             RANK_TOLERANCE, 4 * EPSILON * raw / np.where(self.varies, length, np.inf)
         ).astype(float)
-        self.tolerance *= 1 + 4 * ("coef_sum" in options)
+        self.widening = 5 if "coef_sum" in options else 1
+        self.tolerance *= self.widening
         if nudge:
             noise = np.random.default_rng(nudge).standard_normal(values.shape) * self.varies
             values += EPSILON * noise / np.sqrt(n)

@@ -1,5 +1,6 @@
 """Greedy moves among subsets."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,14 +11,20 @@ from miqp_select.heuristics.neighbours import Neighbours
 
 def greedy(neighbours: Neighbours, subset: Mask, adding: bool) -> Iterator[tuple[Mask, float]]:
     """Add (or drop) the term that gives the best key, for as long as one can, better or not."""
+    steps = 1
     while len(subset) and not neighbours.stop():
-        moves = neighbours.moves(subset)
-        keys = np.where(subset != adding, moves.keys[0], np.inf)
-        term = int(keys.argmin())
-        if keys[term] == np.inf:
+        if adding and neighbours.unruled:  # more at a time, as the caller goes on asking
+            (subsets, keys), steps = neighbours.additions(subset, steps), min(3 * steps, 24)
+        else:
+            moves = neighbours.moves(subset)
+            keys = np.where(subset != adding, moves.keys[0], np.inf)
+            subsets, keys = moves.take(0, int(keys.argmin()))[None], keys.min(keepdims=True)
+        yield from itertools.takewhile(
+            lambda step: step[1] < np.inf, zip(subsets, keys.tolist(), strict=True)
+        )
+        if not len(keys) or np.inf in keys:
             return
-        subset = moves.take(0, term)
-        yield subset, float(keys[term])
+        subset = subsets[-1]
 
 
 def descend(

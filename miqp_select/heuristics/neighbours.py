@@ -10,7 +10,7 @@ from miqp_select.clock import clock
 from miqp_select.numerics import simd
 from miqp_select.problem import Problem
 from miqp_select.search.group_tableau import estimate_moves
-from miqp_select.search.tableau import Tableau, price_moves
+from miqp_select.search.tableau import Tableau, add_best, price_moves
 
 _MOST_TRIED = 160  # moves that reach one size, to find enough that are eligible
 _BATCH_SECONDS = 0.02
@@ -46,6 +46,7 @@ class Neighbours:
         exact = problem.loss.prices_moves and not problem.constraints.on_coefficients
         self._exact = exact and not problem.has_groups
         self._estimates = self._exact or guided
+        self.unruled = self._exact and not problem.has_rules  # the least loss is the best addition
         self._uses, self._batch = 0, 2
 
     def moves(self, subset: Mask, swaps: bool = False) -> Moves:
@@ -70,6 +71,15 @@ class Neighbours:
             allowed &= terms <= problem.ranking.max_terms
             self._fit(moves, allowed, terms)
         return moves._replace(keys=problem.keys(losses, moves.ranks, terms))
+
+    def additions(self, subset: Mask, steps: int) -> tuple[Mask, Floats]:
+        """The next steps of forward selection, and their keys. For `unruled` moves only."""
+        problem, size = self.problem, int(subset.sum())
+        count = 1 + min(steps, len(subset) - size)
+        subsets, losses = np.tile(subset, (count, 1)), np.zeros((2, len(subset) + 1))
+        count = add_best(self._tableau_near(subset), subsets, losses)
+        sizes = size + np.arange(1, count)
+        return subsets[1:count], problem.keys(losses[0, 1:count], sizes, sizes)
 
     def _tableau_near(self, subset: Mask) -> Tableau:
         # It is formed afresh before rounding errors build up, or the subset moves too far.

@@ -104,6 +104,11 @@ class Problem:
     def has_groups(self) -> bool:
         return len(self.owners) > self.n_terms
 
+    @property
+    def has_rules(self) -> bool:
+        """Whether any rule or budget limits the subsets."""
+        return len(self.scorer.rules.literals) + len(self.scorer.rules.budgets) > 0
+
     def evaluate(self, subsets: Mask) -> Scores:
         """Fit each row of `subsets`. An ineligible one has infinite loss."""
         return self.scorer.evaluate(subsets)
@@ -115,7 +120,7 @@ class Problem:
     def allow_moves(self, subset: Mask, allowed: Mask) -> None:
         """Unmark the moves, as `heuristics.neighbours.Moves` has them, that break a rule."""
         rules = self.scorer.rules
-        if len(rules.literals) or len(rules.budgets):
+        if self.has_rules:
             allow_moves(rules, subset.copy(), np.zeros(rules.costs.shape[1], np.int64), allowed)
 
     def keys(self, losses: Floats, ranks: Ints, terms: Ints) -> Floats:

@@ -61,16 +61,39 @@ def price_flips(tableau: Tableau, losses: Floats) -> None:
             losses[j - 1] = matrix[0, 0] - step * matrix[0, j]
 
 
+@kernel
+def move_to(tableau: Tableau, subset: Mask) -> None:
+    for wanted in (False, True):
+        for term in range(len(subset)):
+            changes = subset[term] == wanted and tableau.subset[term] != wanted
+            if changes and tableau.matrix[term + 1, term + 1] > LEAST_PIVOT / 10:
+                flip(tableau, term)
+
+
+@entry
+def add_best(tableau: Tableau, subsets: Mask, losses: Floats) -> int:
+    """Make each row of `subsets` the one before it with the best term added, and put its loss in
+    losses[0]. Returns how many rows are filled. losses[1] is room."""
+    for step in range(1, len(subsets)):
+        move_to(tableau, subsets[step - 1])
+        price_flips(tableau, losses[1])
+        best, least = -1, np.inf
+        for term in range(subsets.shape[1]):
+            subsets[step, term] = subsets[step - 1, term]
+            if not subsets[step, term] and losses[1, term] < least:
+                best, least = term, losses[1, term]
+        if best < 0:
+            return step
+        subsets[step, best], losses[0, step] = True, least
+    return len(subsets)
+
+
 @entry
 def price_moves(tableau: Tableau, subset: Mask, losses: Floats) -> None:
     """losses[0, t] is the loss with term t flipped. Any further row i has the loss when the
     subset's i-th term is dropped and term t is added."""
     matrix, width = tableau.matrix, len(subset) + 1
-    for wanted in (False, True):
-        for term in range(len(subset)):
-            changes = subset[term] == wanted and tableau.subset[term] != wanted
-            if changes and matrix[term + 1, term + 1] > LEAST_PIVOT / 10:
-                flip(tableau, term)
+    move_to(tableau, subset)
     price_flips(tableau, losses[0])
     row = 0
     for term in range(len(subset) if len(losses) > 1 else 0):

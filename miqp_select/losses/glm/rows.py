@@ -139,7 +139,9 @@ def expand(rows: Rows, lines: Floats, size: float) -> float:
         for i in range(top, min(top + 1024, rows.end), LANES):
             linear = load(lines, (LINEAR, i)) + size * load(lines, (CHANGE, i))
             deviance, residual, curve = at_predictor(rows, i, linear)
-            curve = greater(curve, 1e-8 * greater(residual, 0.0 - residual) + rows.flattest)
+            # A row that is far out is free to move far, or an outlier would hold the rest back.
+            flattest = rows.flattest / (1.0 + 1e-4 * linear * linear)
+            curve = greater(curve, 1e-8 * greater(residual, 0.0 - residual) + flattest + 1e-200)
             weight = load(rows.given, (WEIGHT, i))
             part += weight * deviance
             store(lines, (ROOT, i), root(weight * curve))

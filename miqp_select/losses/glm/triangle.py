@@ -21,7 +21,7 @@ STRIDE = 8 * LANES  # rows that `predict_rows` takes at a time, at most
 # Rows of Triangle.lines, by place: sums of squares of the columns, and what `solve` finds.
 NORM, SOLUTION, SPARE = range(3)
 
-_BLOCK = 512  # rows that stay in the cache
+_BLOCK = 512 if WIDE else 256  # rows that stay in the cache
 _LEAST_PIVOT = 1e-8  # as a share of the column's sum of squares, for the Gram matrix to do
 _NOISE = 1e-29  # a share that is no direction at all
 
@@ -91,8 +91,8 @@ def add_totals(upper: Floats, i: int, j: int, sums: Any) -> None:
 @small
 def add_gram(upper: Floats, block: Floats, width: int, rows: int) -> None:
     """Four columns by as many at a time as stay in registers."""
-    for i in range(0, width, 4 if WIDE else 1):
-        for j in range(i - i % 4, width, 4):
+    for j in range(0, width, 4):  # these stay in the nearest cache
+        for i in range(0, min(j + 4, width), 4 if WIDE else 1):
             zero = spread(0.0)
             a = b = c = d = zero, zero, zero, zero
             for r in range(0, rows, LANES):

@@ -140,8 +140,8 @@ class _Driver:
             self.starts.stepwise()
         if self.work > _LASSO_AFTER and "lasso" not in run.starts and run.seconds_left > 1:
             self.starts.lasso()
-        # A poor incumbent costs most early on, so the heuristics' share of the time falls.
-        share = 0.02 + 0.04 / (1 + run.seconds)
+        # A poor incumbent costs most early on, so after the first few turns this share falls.
+        share = (0.02 + 0.04 / (1 + run.seconds)) * (self.work > _FULL_BUDGET)
         self.starts.improve(min(share * (run.seconds - self.polished_at), 0.1))
         self.polished_at = run.seconds
         self.let_scout(subtrees)
