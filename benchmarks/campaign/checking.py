@@ -34,6 +34,7 @@ def check(case: Case, solver: str = "native", mode: str = "default") -> str:
     except miqp_select.InputError as refusal:
         unsure = mode == "early stop" or "No subset that meets" in str(refusal)
         fair = any(cause in str(refusal) for cause in _FAIR_REFUSALS)
+        fair |= "SCIP: error in LP solver" in str(refusal)  # its own failure, which is passed on
         fair |= "saturated" in str(refusal) and _may_saturate(case)
         assert fair or unsure or not table.sure.any(), f"refused: {refusal}"
         return "refused"

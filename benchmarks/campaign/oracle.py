@@ -58,16 +58,14 @@ def exhaust(case: Case, tolerance: float) -> Table:
         doubtful |= doubtful[without]
     allowed = obeys & case.affordable(chosen) & (chosen.sum(axis=1) <= options.get("k", count))
     if case.objective not in ("rss", "validation", "press", "kfold"):
-        floor, full = exact[0], (rank[-1], low[-1], high[-1])
+        floor, full = exact[0] / (3 * data.widening) ** 2, (rank[-1], low[-1], high[-1])
         if case.objective == "cp" and case.bounds is not None:  # the full model is unconstrained
             plain = {name: value for name, value in options.items() if name != "coef_sum"}
             plain = replace(case, bounds=None, objective="rss", options=plain)
             table, data_of_plain = exhaust(plain, tolerance), _Data(plain, None)
             full = data_of_plain.fit(data_of_plain.train)[1][-1], table.low[-1], table.high[-1]
         allowed &= (rank + data.intercept < data.n) | (case.objective == "cp") | doubtful
-        spread = [
-            _criterion(case, data, np.maximum(x, floor / 9), rank, *full) for x in (low, high)
-        ]
+        spread = [_criterion(case, data, np.maximum(x, floor), rank, *full) for x in (low, high)]
         low, high = np.min(spread[0], axis=0), np.max(spread[1], axis=0)
         # The formulas' own rounding, and for Cp the tie tolerance on RSS + 2 d variance.
         slack = 1e-13 * data.n + 1e-10 * rank * (case.objective == "cp")

@@ -31,7 +31,6 @@ COEFFICIENT, MULTIPLIER = 0, 1  # rows of Likelihood.places
 _PRECISION = 1e-14  # of a loss, as a share of it
 _MOST_STEPS = 500
 _MOST_GROWTH = 1e6  # of a step that goes on gaining
-_LONGEST = 1e3  # change to the linear predictor, for a step that is being cut back
 
 
 class Likelihood(NamedTuple):
@@ -141,7 +140,7 @@ def search_line(
         elif best or not size * longest > 1e-6:
             size = best
         else:
-            size, growing = min(size / 2, _LONGEST / longest), False
+            size, growing = size / 2, False
 
 
 @operation
