@@ -96,9 +96,10 @@ def add_gram(upper: Floats, block: Floats, width: int, rows: int) -> None:
             zero = spread(0.0)
             a = b = c = d = zero, zero, zero, zero
             for r in range(0, rows, LANES):
-                left, right = load_four(block, i, r), load_four(block, j, r)
-                a = add_multiples(a, right, left[0])
+                right = load_four(block, j, r)
+                a = add_multiples(a, right, load(block, (i, r)))
                 if WIDE:
+                    left = load_four(block, i, r)
                     b, c = add_multiples(b, right, left[1]), add_multiples(c, right, left[2])
                     d = add_multiples(d, right, left[3])
             add_totals(upper, i, j, a)
