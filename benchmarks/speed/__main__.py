@@ -1,6 +1,6 @@
 """python -m benchmarks.speed [STEP ...]
 
-With no step, it times miqp-select afresh and remakes the page, in about ten minutes on two idle
+With no step, it times miqp-select afresh and remakes the page, in about five minutes on two idle
 cores. The other results stand as stored, unless their step is named: a peer's name, "patient" for
 lmSubsets' long runs, or "cluster".
 """

@@ -59,7 +59,7 @@ def _patient(runs: pd.DataFrame) -> pd.DataFrame:
         assert own.outcome == "proven" and not (proven and abs(run.score / own.score - 1) > 1e-6)
         rows[run.case] = {
             "native": _quantity(own.seconds, "s"),
-            "lmSubsets": f"{'proven in' if proven else 'stopped after'} {run.seconds:.0f} s",
+            "lmSubsets": f"{'done in' if proven else 'stopped after'} {run.seconds:.0f} s",
             "Ratio": ("" if proven else "over ") + _times(run.seconds / own.seconds),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -126,15 +126,16 @@ def _summary(runs: pd.DataFrame, patient: pd.DataFrame) -> str:
     table = _against_peers(runs)
     hard, easy = table[table.peer >= 1], table[table.peer < 1]
     mean = np.exp(np.log(hard.ratio).mean())
-    longer = "; ".join(
-        f"{row.lmSubsets} against our {row.native} ({case})" for case, row in patient.iterrows()
+    longer = ". ".join(
+        f"On *{case}* it was {row.lmSubsets}, where we took {row.native}"
+        for case, row in patient.iterrows()
     )
     return (
         f"- On the {len(hard)} cases where the best exact peer needs a second or more, miqp-select "
         f"is at least **{_times(mean)} times faster** (geometric mean, one core; "
         f"{hard.ratio.min():,.0f} times at worst). On {(hard.peer >= LIMIT).sum()} of them every "
         f"peer was stopped at {LIMIT:g} s, which counts as its time.\n"
-        f"- Given longer on {len(patient)} of those, the best peer, lmSubsets, was {longer}.\n"
+        f"- The best peer, lmSubsets, had ten minutes on {len(patient)} of those. {longer}.\n"
         f"- On the {len(easy)} easier cases it is faster on {(easy.ratio >= 1).sum()}, and never "
         f"more than {_quantity(max((easy.seconds - easy.peer).max(), 0), 's')} slower."
     )
