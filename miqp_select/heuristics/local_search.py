@@ -1,6 +1,5 @@
 """Greedy moves among subsets."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,12 +18,12 @@ def greedy(neighbours: Neighbours, subset: Mask, adding: bool) -> Iterator[tuple
             moves = neighbours.moves(subset)
             keys = np.where(subset != adding, moves.keys[0], np.inf)
             subsets, keys = moves.take(0, int(keys.argmin()))[None], keys.min(keepdims=True)
-        yield from itertools.takewhile(
-            lambda step: step[1] < np.inf, zip(subsets, keys.tolist(), strict=True)
-        )
-        if not len(keys) or np.inf in keys:
+        if not len(keys):
             return
-        subset = subsets[-1]
+        for subset, key in zip(subsets, keys.tolist(), strict=True):
+            if key == np.inf:
+                return
+            yield subset, key
 
 
 def descend(

@@ -12,6 +12,7 @@ from benchmarks.campaign.checking import MODES, check
 from benchmarks.campaign.problems import KINDS, OBJECTIVES, Case, draw
 from benchmarks.speed.instances import synthetic
 from miqp_select import best_subset, best_subset_path
+from miqp_select.solvers.native import subtrees
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -60,6 +61,19 @@ def test_deeper_trees_agree_with_enumeration(rho, options):
     )
     objectives = [[model.objective for model in fit.models] for fit in (found, expected)]
     np.testing.assert_allclose(*objectives, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rho", [0, 0.5, 0.9])
+@pytest.mark.parametrize("seed", range(3))
+def test_screens_of_many_tiles_agree_with_enumeration(rho, seed, monkeypatch):
+    """The campaign's problems are too narrow for a screen to pass over many tiles of pairs."""
+    monkeypatch.setattr(subtrees, "LEAF_COST", 1e-6)
+    data = synthetic(n=60, p=37, real=4, rho=rho, snr=0.5, seed=seed)
+    found, expected = (
+        best_subset(*data, k=4, n_best=3, solver=solver, start=[]).models
+        for solver in ("native", "enumerate")
+    )
+    assert [fit.terms for fit in found] == [fit.terms for fit in expected]
 
 
 def test_spectra_where_an_updated_inverse_proves_a_wrong_answer():
